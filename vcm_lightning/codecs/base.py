@@ -1,0 +1,82 @@
+"""What every codec offers to training, testing and the deployed sender."""
+
+import operator
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from vcm_lightning.errors import VcmError
+
+
+@dataclass(frozen=True)
+class QualityScale:
+    """A codec's integer settings, and the defaults that procedures take from it.
+
+    Attributes:
+        unit: What a setting is called, such as "Q" or "QP".
+        best: The setting with the least distortion, where a progressive schedule starts.
+        worst: The setting with the most, towards which the schedule moves.
+        tested: The default test points, best first.
+        high: A nearly invisible setting, for baseline*.
+        mixed: The lowest and highest setting that data augmentation draws from.
+    """
+
+    unit: str
+    best: int
+    worst: int
+    tested: tuple[int, ...]
+    high: int
+    mixed: tuple[int, int]
+
+    def distortion_rank(self, quality: int) -> int:
+        """A sort key that puts the best setting first."""
+        return abs(quality - self.best)
+
+
+class Codec(ABC):
+    """Images to complete bitstreams and back.
+
+    An image is a uint8 array, height × width for grey or height × width × 3 for RGB. A codec
+    is picklable, safe to share between threads, and gives the same bytes for the same input.
+    """
+
+    name: ClassVar[str]
+    suffix: ClassVar[str]
+    scale: ClassVar[QualityScale]
+    slow: ClassVar[bool] = False
+    """Whether encoding costs enough for its streams to be cached."""
+
+    def encode(self, image: NDArray, quality: int) -> bytes:
+        """The whole file that a sender would write. Its length is the rate."""
+        return self._encode(image, self.check_quality(quality))
+
+    def check_quality(self, quality: int) -> int:
+        low, high = sorted((self.scale.best, self.scale.worst))
+        if not low <= quality <= high:
+            raise VcmError(
+                f"quality {quality} is out of range: {self.name} takes "
+                f"{self.scale.unit} {low} to {high}"
+            )
+        return operator.index(quality)
+
+    def header_bits(self, stream: bytes) -> int | None:
+        """The part of the stream that is parameter sets, for codecs that have them."""
+        return None
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that rebuild this codec, as JSON values."""
+        return {}
+
+    @abstractmethod
+    def _encode(self, image: NDArray, quality: int) -> bytes:
+        """Encodes at a quality that is known to be in range."""
+
+    @abstractmethod
+    def decode(self, stream: bytes) -> NDArray:
+        """The image, in the shape that was encoded. Raises `VcmError` on a damaged stream."""
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The encoder, its version and its preset. Raises `VcmError` if it is not installed."""

@@ -1,0 +1,1 @@
+"""Folders of labelled images: listing, checking and splitting them."""

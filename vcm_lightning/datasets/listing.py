@@ -1,0 +1,65 @@
+"""What a reader finds in a folder: the interface for bringing your own data set."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcm_lightning.datasets.folders import find_images
+from vcm_lightning.framing import Framing
+
+Split = Literal["train", "val", "test"]
+
+IGNORE = -1
+"""The target of a pixel that is neither trained on nor scored."""
+
+
+@dataclass(frozen=True, slots=True)
+class Mask:
+    """A mask file that has been checked. `digest` changes whenever its class indices do."""
+
+    path: Path
+    size: tuple[int, int]
+    digest: str
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """A labelled image. `split` is the one that the data puts it in, if any."""
+
+    path: Path
+    label: int | Mask
+    split: Split | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A data set's labelled images, in an order that does not depend on the file system.
+
+    Attributes:
+        classes: The names of the class indices, as the data spells them.
+        samples: Paths start with the root that the reader was given.
+        skipped: Files that were left out, such as an unlabelled test split.
+        framing: How the sender frames these images, if the data set prescribes it.
+        read_mask: Picklable; gives a mask's upright int16 class indices, or `IGNORE`.
+    """
+
+    classes: tuple[str, ...]
+    samples: list[Sample]
+    skipped: list[Path] = field(default_factory=list)
+    framing: Framing = field(default_factory=Framing)
+    read_mask: Callable[[Path], NDArray[np.int16]] | None = None
+
+
+class Reader(ABC):
+    @abstractmethod
+    def read(self, root: Path) -> Listing:
+        """Lists `root`, or raises a `VcmError` that names what is wrong with it."""
+
+    def inputs(self, root: Path) -> list[Path]:
+        """The images to predict on. They need no labels."""
+        return find_images(root).images

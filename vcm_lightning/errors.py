@@ -1,0 +1,10 @@
+"""The error that the command line shows as one line, without a traceback."""
+
+
+class VcmError(Exception):
+    """Bad input or a missing tool. The message is one line that names the file or option."""
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut down to fit inside one of ours."""
+    return (str(error).strip().splitlines() or [type(error).__name__])[0]

@@ -1,0 +1,81 @@
+"""Writing files so that a crash leaves the old one or the new one, and reading them back."""
+
+import hashlib
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from vcm_lightning.errors import VcmError, first_line
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
+    """A file that becomes `path` only once whole. `durable` also guards against a power cut."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+    with replacing(path, durable) as file:
+        file.write(content)
+
+
+def write_json(path: Path, content: Any) -> None:
+    write_bytes(path, (json.dumps(content, indent=1, ensure_ascii=True) + "\n").encode())
+
+
+def check_version(content: Any, newest: int, path: Path) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if not isinstance(version, int):
+        raise VcmError(f"{path}: not written by vcm (it has no format_version)")
+    if version > newest:
+        raise VcmError(f"{path}: format version {version} needs a newer vcm-lightning")
+
+
+def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+    """One of our own JSON files, each of which carries a `format_version`."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise VcmError(f"{path}: not valid JSON ({first_line(error)})") from error
+    check_version(content, newest_version, path)
+    return content
+
+
+def read_text(path: Path) -> str:
+    """A user's UTF-8 text file, with or without a byte order mark."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise VcmError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+    if "\0" in text:
+        raise VcmError(f"{path}: not UTF-8 text; save it as UTF-8")
+    return text
+
+
+def digest(*parts: object) -> str:
+    """A short fingerprint of bytes, or of values with a stable `repr`."""
+    state = hashlib.sha256()
+    for part in parts:
+        content = part if isinstance(part, bytes) else repr(part).encode()
+        state.update(len(content).to_bytes(8))
+        state.update(content)
+    return state.hexdigest()[:24]
+
+
+def file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:24]

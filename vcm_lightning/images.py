@@ -1,0 +1,171 @@
+"""Image files to 8-bit pixels, by one rule for a whole data set."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, UnidentifiedImageError
+
+from vcm_lightning.errors import VcmError, first_line
+
+Pixels = NDArray[np.uint8]
+"""Height × width for grey, height × width × 3 for RGB."""
+
+SUFFIXES = frozenset(
+    {".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
+    | {".tif", ".tiff", ".webp"}
+)
+# Naming the formats keeps Pillow from handing a file to another program, as it does with EPS.
+FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF")
+MAX_PIXELS = 170_000_000
+
+# EXIF orientation: whether to transpose, then the steps along rows and columns.
+_ORIENTATIONS = {
+    2: (False, 1, -1),
+    3: (False, -1, -1),
+    4: (False, -1, 1),
+    5: (True, 1, 1),
+    6: (True, 1, -1),
+    7: (True, -1, -1),
+    8: (True, -1, 1),
+}
+
+warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit.
+
+
+@dataclass(frozen=True)
+class PixelRule:
+    """How every image of a data set becomes 8-bit.
+
+    Attributes:
+        grey: Code one plane instead of RGB.
+        white: The value of deeper images that stands for white, such as 4095 for 12 bits.
+    """
+
+    grey: bool = False
+    white: int | None = None
+
+    def read(self, path: Path) -> Pixels:
+        return self.apply(read_image(path), path)
+
+    def apply(self, image: NDArray, source: object = "the image") -> Pixels:
+        if image.dtype != np.uint8:
+            if self.white is None:
+                raise VcmError(f"{source}: deeper than 8 bits, but the training images were not")
+            if image.max() > self.white:
+                raise VcmError(
+                    f"{source}: has values above {self.white}, which is white in the training data"
+                )
+            scale = 255.999 if self.white == 1 else 256 / (self.white + 1)
+            image = (image * np.float32(scale)).astype(np.uint8)
+        if image.ndim == 3 and image.shape[2] in (2, 4):
+            image = _over_white(image)
+        return with_planes(image, 1 if self.grey else 3)
+
+
+def with_planes(image: Pixels, planes: int) -> Pixels:
+    """The image as grey (1) or RGB (3)."""
+    if (image.ndim == 2) == (planes == 1):
+        return image
+    return np.asarray(Image.fromarray(image).convert("L" if planes == 1 else "RGB"))
+
+
+def resize(image: Pixels, size: tuple[int, int]) -> Pixels:
+    """Bilinear with antialiasing, to (width, height)."""
+    if size_of(image) == size:
+        return image
+    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+
+
+def size_of(image: NDArray) -> tuple[int, int]:
+    return image.shape[1], image.shape[0]
+
+
+def png_bytes(image: NDArray) -> bytes:
+    file = BytesIO()
+    Image.fromarray(image).save(file, "PNG")
+    return file.getvalue()
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[Image.Image]:
+    """Opens a file; whatever goes wrong while it is open becomes an error that names it."""
+    try:
+        with Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise Image.DecompressionBombError
+            yield image
+    except UnidentifiedImageError as error:
+        raise VcmError(f"{path}: not an image") from error
+    except Image.DecompressionBombError as error:
+        raise VcmError(f"{path}: larger than the limit of {MAX_PIXELS:,} pixels") from error
+    except (OSError, SyntaxError, ValueError, EOFError) as error:
+        reason = getattr(error, "strerror", None) or first_line(error)
+        raise VcmError(f"{path}: cannot be read ({reason})") from error
+
+
+def upright(values: NDArray, image: Image.Image) -> NDArray:
+    """Applies the EXIF orientation of a loaded `image` to its `values`."""
+    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    if orientation not in _ORIENTATIONS:
+        return values
+    transpose, rows, columns = _ORIENTATIONS[orientation]
+    return np.ascontiguousarray((values.swapaxes(0, 1) if transpose else values)[::rows, ::columns])
+
+
+def read_image(path: Path) -> NDArray:
+    """The file's upright pixels at their own depth: grey or RGB, then alpha if there is any."""
+    with open_image(path) as image:
+        deep_colour = _is_deep_colour(image)
+        # Pillow turns a TIFF upright while it loads, and forgets the tag.
+        values = upright(_read_deep_colour(path, image), image) if deep_colour else None
+        image.load()
+        if values is None:
+            values = upright(_values(image), image)
+    if values.dtype != np.uint8 and not (values.min() >= 0 and np.isfinite(values.max())):
+        raise VcmError(f"{path}: has negative or undefined values; save it as unsigned integers")
+    return values
+
+
+def _values(image: Image.Image) -> NDArray:
+    if image.mode.startswith(("I", "F")):
+        return np.asarray(image)
+    grey = image.mode in ("1", "L", "LA", "La")
+    mode = ("L" if grey else "RGB") + ("A" if image.has_transparency_data else "")
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    return image.mode in ("RGB", "RGBA") and any(
+        re.search(r";16[BLN]", str(tile.args)) for tile in getattr(image, "tile", ())
+    )
+
+
+def _read_deep_colour(path: Path, image: Image.Image) -> NDArray:
+    """Pillow keeps only the high byte of these, which leaves 12-bit data with 16 levels."""
+    import av
+
+    decoder = av.CodecContext.create("png" if image.format == "PNG" else "tiff", "r")
+    try:
+        [frame] = decoder.decode(av.Packet(path.read_bytes()))
+    except av.FFmpegError as error:
+        raise OSError(first_line(error)) from error
+    values = frame.to_ndarray(format="rgba64le")
+    if values[..., 3].min() == 65535:
+        return values[..., :3]
+    # Alpha always spans 16 bits, so it cannot go through the data set's rule with the colours.
+    alpha = values[..., 3:] / 65535
+    return np.rint(values[..., :3] * alpha + 65535 * (1 - alpha)).astype(np.uint16)
+
+
+def _over_white(image: Pixels) -> Pixels:
+    """What a viewer shows, rather than the colours that transparency hides."""
+    colour, alpha = image[..., :-1].astype(np.uint16), image[..., -1:].astype(np.uint16)
+    flat = ((colour * alpha + 255 * (255 - alpha) + 127) // 255).astype(np.uint8)
+    return flat[..., 0] if flat.shape[2] == 1 else flat

@@ -1,0 +1,1 @@
+"""Accuracy, fidelity and BD-rate, in NumPy."""

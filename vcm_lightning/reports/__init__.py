@@ -1,0 +1,1 @@
+"""A study's tables and page, drawn from its stored results alone."""

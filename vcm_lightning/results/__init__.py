@@ -1,0 +1,1 @@
+"""What a study stores, and the figures that follow from it."""

@@ -1,0 +1,1 @@
+"""Plans of many fits and tests, run so that they can resume."""

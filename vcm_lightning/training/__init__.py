@@ -1,0 +1,1 @@
+"""The LightningCLI behind `vcm fit|validate|test|predict`."""
