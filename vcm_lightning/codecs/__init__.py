@@ -1,5 +1,9 @@
 """Real encoders and decoders behind one interface."""
 
+from collections.abc import Sequence
+
+from numpy.typing import NDArray
+
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.codecs.pillow import Jpeg
 from vcm_lightning.errors import VcmError
@@ -16,4 +20,11 @@ def create_codec(codec: str | Codec) -> Codec:
     return CODECS[codec]()
 
 
-__all__ = ["CODECS", "Codec", "Jpeg", "QualityScale", "create_codec"]
+def encode_all(
+    codec: Codec, jobs: Sequence[tuple[NDArray, int]], cache: bool = True
+) -> list[bytes]:
+    """The stream of each (image, quality)."""
+    return [codec.encode(image, quality) for image, quality in jobs]
+
+
+__all__ = ["CODECS", "Codec", "Jpeg", "QualityScale", "create_codec", "encode_all"]
