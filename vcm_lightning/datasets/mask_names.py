@@ -1,0 +1,81 @@
+"""Class names as users write them, each with or without its label in the masks."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vcm_lightning.datasets.masks import Label, colour_label
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_text
+
+NAMES_FILE = "classes.txt"
+
+_GAP = r"[\s,;:=]+"
+_COLOUR = rf"#[0-9a-fA-F]{{6}}|[(\[]?\d{{1,3}}{_GAP}\d{{1,3}}{_GAP}\d{{1,3}}[)\]]?"
+_WITH_COLOUR = (
+    re.compile(rf"(?P<label>{_COLOUR}){_GAP}(?P<name>.+)"),
+    re.compile(rf"(?P<name>.+?){_GAP}(?P<label>{_COLOUR})"),
+)
+_WITH_NUMBER = re.compile(rf"(?P<label>\d{{1,5}}){_GAP}(?P<name>.+)")
+
+
+@dataclass(frozen=True)
+class ClassNames:
+    """The classes of a data set.
+
+    Attributes:
+        names: In the order of the class indices.
+        labels: What marks each in the masks, if that is not its position.
+        colours: The labels were written as colours.
+        void: Labels that the data set itself says to ignore.
+    """
+
+    names: tuple[str, ...]
+    labels: tuple[Label, ...] | None = None
+    colours: bool = False
+    void: frozenset[Label] = frozenset()
+
+
+def read_names(root: Path) -> ClassNames | None:
+    path = root / NAMES_FILE
+    if not path.is_file():
+        return None
+    return parse_names(read_text(path).splitlines(), path)
+
+
+def parse_names(entries: Sequence[str], source: object) -> ClassNames:
+    """Entries are all like "road", all like "7 road", or all like "road 128 64 128"."""
+    entries = [entry.strip() for entry in entries if entry.strip()]
+    if len(entries) < 2:
+        raise VcmError(
+            f"{source}: needs at least two classes, one to an entry, background included"
+        )
+    coloured = [_WITH_COLOUR[0].fullmatch(e) or _WITH_COLOUR[1].fullmatch(e) for e in entries]
+    numbered = [_WITH_NUMBER.fullmatch(entry) for entry in entries]
+    if any(coloured) and not all(coloured):
+        raise VcmError(f"{source}: {entries[coloured.index(None)]!r} has no colour, but others do")
+    if all(coloured) or all(numbered):
+        matches = list(filter(None, coloured if all(coloured) else numbered))
+        labels = tuple(parse_label(match["label"], source) for match in matches)
+        parsed = ClassNames(tuple(match["name"] for match in matches), labels, all(coloured))
+    else:
+        parsed = ClassNames(tuple(entries))
+    for items in (parsed.names, parsed.labels or ()):
+        if repeated := [item for item, count in Counter(items).items() if count > 1]:
+            raise VcmError(f"{source}: {repeated[0]!r} is listed more than once")
+    return parsed
+
+
+def parse_label(text: str, source: object) -> Label:
+    """A number, or a colour as "#804080" or "128 64 128"."""
+    if text.isdecimal():
+        return int(text)
+    if re.fullmatch(_COLOUR, text):
+        if text.startswith("#"):
+            return colour_label(int(text[1:], 16))
+        channels = [int(channel) for channel in re.findall(r"\d+", text)]
+        if max(channels) <= 255:
+            return colour_label(int.from_bytes(bytes(channels)))
+    raise VcmError(f"{source}: {text!r} is not a number, nor a colour like #804080 or 128,64,128")
