@@ -1,14 +1,15 @@
-"""Real encoders and decoders behind one interface."""
-
-from collections.abc import Sequence
-
-from numpy.typing import NDArray
+"""Real encoders and decoders behind one interface. Importing them loads neither torch nor PyAV."""
 
 from vcm_lightning.codecs.base import Codec, QualityScale
-from vcm_lightning.codecs.pillow import Jpeg
+from vcm_lightning.codecs.pillow import Avif, Jpeg, Jpeg2000, Webp
+from vcm_lightning.codecs.stream_cache import encode_all
+from vcm_lightning.codecs.vvc import Vvc
+from vcm_lightning.codecs.x26x import Avc, Hevc
 from vcm_lightning.errors import VcmError
 
-CODECS: dict[str, type[Codec]] = {codec.name: codec for codec in (Jpeg,)}
+CODECS: dict[str, type[Codec]] = {
+    codec.name: codec for codec in (Jpeg, Jpeg2000, Webp, Avif, Avc, Hevc, Vvc)
+}
 
 
 def create_codec(codec: str | Codec) -> Codec:
@@ -20,11 +21,17 @@ def create_codec(codec: str | Codec) -> Codec:
     return CODECS[codec]()
 
 
-def encode_all(
-    codec: Codec, jobs: Sequence[tuple[NDArray, int]], cache: bool = True
-) -> list[bytes]:
-    """The stream of each (image, quality)."""
-    return [codec.encode(image, quality) for image, quality in jobs]
-
-
-__all__ = ["CODECS", "Codec", "Jpeg", "QualityScale", "create_codec", "encode_all"]
+__all__ = [
+    "CODECS",
+    "Avc",
+    "Avif",
+    "Codec",
+    "Hevc",
+    "Jpeg",
+    "Jpeg2000",
+    "QualityScale",
+    "Vvc",
+    "Webp",
+    "create_codec",
+    "encode_all",
+]

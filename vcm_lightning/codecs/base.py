@@ -5,9 +5,14 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.images import MAX_PIXELS
+
+FRAME_WHITE = 1023
+"""The highest value in a 10-bit frame."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +52,12 @@ class Codec(ABC):
     scale: ClassVar[QualityScale]
     slow: ClassVar[bool] = False
     """Whether encoding costs enough for its streams to be cached."""
+    takes_frames: ClassVar[bool] = False
+    """Whether it also codes 10-bit single-plane frames: uint16, height × width."""
 
     def encode(self, image: NDArray, quality: int) -> bytes:
         """The whole file that a sender would write. Its length is the rate."""
+        self._check_image(image)
         return self._encode(image, self.check_quality(quality))
 
     def check_quality(self, quality: int) -> int:
@@ -68,6 +76,21 @@ class Codec(ABC):
     def settings(self) -> dict[str, Any]:
         """The constructor's arguments that rebuild this codec, as JSON values."""
         return {}
+
+    def _check_image(self, image: NDArray) -> None:
+        is_image = image.dtype == np.uint8 and (image.ndim == 2 or image.shape[2:] == (3,))
+        is_frame = self.takes_frames and image.dtype == np.uint16 and image.ndim == 2
+        if not (is_image or is_frame) or image.size == 0:
+            raise VcmError(f"{self.name} cannot code a {image.dtype} array of shape {image.shape}")
+        if is_frame and image.max() > FRAME_WHITE:
+            raise VcmError(f"{self.name} takes 10 bits, but the frame reaches {image.max()}")
+        self._check_size(image.shape[1], image.shape[0])
+
+    def _check_size(self, width: int, height: int) -> None:
+        if width * height > MAX_PIXELS:
+            raise VcmError(
+                f"{self.name}: {width}×{height} is larger than the limit of {MAX_PIXELS:,} pixels"
+            )
 
     @abstractmethod
     def _encode(self, image: NDArray, quality: int) -> bytes:

@@ -1,0 +1,65 @@
+"""Running an encoder that is a program of its own."""
+
+import os
+import subprocess
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from vcm_lightning.errors import VcmError
+
+SOURCE, STREAM = "source.yuv", "stream.bin"
+"""The names of an encoder's input and output, in its working folder."""
+
+
+def time_limit(pixels: int, seconds_per_megapixel: float) -> float:
+    """The seconds after which an encoder counts as hung."""
+    setting = os.environ.get("VCM_ENCODER_TIMEOUT")
+    if not setting:
+        return 60 + seconds_per_megapixel * pixels / 1e6
+    try:
+        seconds = float(setting)
+    except ValueError:
+        seconds = 0
+    if not 0 < seconds <= 1e6:
+        raise VcmError(f"VCM_ENCODER_TIMEOUT={setting}: not between 0 and a million seconds")
+    return seconds
+
+
+def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[bytes, str]:
+    """Runs a command that reads `SOURCE` and writes `STREAM`; gives the stream and the log.
+
+    Files rather than pipes, because encoders print warnings to standard output.
+    """
+    program = command[0]
+    try:
+        with TemporaryDirectory(prefix="vcm-") as name:
+            folder = Path(name)
+            (folder / SOURCE).write_bytes(source)
+            finished = subprocess.run(
+                command,
+                cwd=folder,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=seconds,
+                check=False,
+            )
+            stream = (folder / STREAM).read_bytes() if (folder / STREAM).exists() else b""
+    except subprocess.TimeoutExpired:
+        raise VcmError(
+            f"{program}: no result after {seconds:.4g} s; VCM_ENCODER_TIMEOUT sets this limit"
+        ) from None
+    except OSError as error:
+        raise VcmError(f"{program}: cannot be run ({error.strerror})") from error
+    if finished.returncode != 0 or not stream:
+        outcome = f"failed with status {finished.returncode}"
+        raise VcmError(
+            f"{program} {outcome if finished.returncode else 'wrote nothing'}: "
+            f"{_complaint(finished.stderr.strip() or finished.stdout)}"
+        )
+    return stream, (finished.stdout + finished.stderr).decode(errors="replace")
+
+
+def _complaint(log: bytes) -> str:
+    """The log as one line. The cause usually comes first, and its consequences after."""
+    return " ".join(log.decode(errors="replace").split())[:400] or "it gave no reason"
