@@ -8,8 +8,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning import images
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import MAX_PIXELS
 
 FRAME_WHITE = 1023
 """The highest value in a 10-bit frame."""
@@ -87,9 +87,10 @@ class Codec(ABC):
         self._check_size(image.shape[1], image.shape[0])
 
     def _check_size(self, width: int, height: int) -> None:
-        if width * height > MAX_PIXELS:
+        limit = images.MAX_PIXELS
+        if width * height > limit:
             raise VcmError(
-                f"{self.name}: {width}×{height} is larger than the limit of {MAX_PIXELS:,} pixels"
+                f"{self.name}: {width}×{height} is larger than the limit of {limit:,} pixels"
             )
 
     @abstractmethod

@@ -9,9 +9,9 @@ import PIL
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError, features
 
+from vcm_lightning import images
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.images import MAX_PIXELS
 
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
@@ -45,7 +45,7 @@ class PillowCodec(Codec):
             raise VcmError(f"not a {self.name} stream") from error
         except Image.DecompressionBombError as error:
             raise VcmError(
-                f"{self.name}: the image is larger than the limit of {MAX_PIXELS:,} pixels"
+                f"{self.name}: the image is larger than the limit of {images.MAX_PIXELS:,} pixels"
             ) from error
         except _PILLOW_ERRORS as error:
             raise VcmError(f"damaged {self.name} stream ({first_line(error)})") from error

@@ -12,6 +12,8 @@ Planes = list[NDArray[np.uint16]]
 
 SMALLEST_SIDE = 16  # x265 refuses less.
 NEUTRAL_CHROMA = 512
+BLANK: Planes = [np.zeros((SMALLEST_SIDE, SMALLEST_SIDE), np.uint16)]
+"""The cheapest picture with which to try an encoder."""
 
 # Full-range BT.601, as in JPEG.
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
@@ -48,7 +50,7 @@ def to_planes(image: NDArray) -> tuple[Planes, Layout]:
     if image.dtype == np.uint16:
         return [padded], Layout(columns, rows, Source.FRAME)
     planes, source = ([padded], Source.GREY) if image.ndim == 2 else (_to_ycbcr(padded), Source.RGB)
-    return [plane.astype(np.uint16) << 2 for plane in planes], Layout(columns, rows, source)
+    return [plane * np.uint16(4) for plane in planes], Layout(columns, rows, source)
 
 
 def from_planes(planes: Planes, layout: Layout) -> NDArray:

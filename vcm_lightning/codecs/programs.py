@@ -1,6 +1,8 @@
 """Running an encoder that is a program of its own."""
 
 import os
+import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +12,16 @@ from vcm_lightning.errors import VcmError
 
 SOURCE, STREAM = "source.yuv", "stream.bin"
 """The names of an encoder's input and output, in its working folder."""
+
+
+def locate(name: str) -> str:
+    """An absolute path, because the encoder runs in another folder."""
+    return str(Path(shutil.which(name) or name).absolute())
+
+
+def version_in(label: str, log: str) -> str:
+    found = re.search(rf"{label} (\S+)", log)
+    return found[1] if found else "of unknown version"
 
 
 def time_limit(pixels: int, seconds_per_megapixel: float) -> float:

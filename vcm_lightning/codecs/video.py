@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning import images
 from vcm_lightning.codecs.annexb import Syntax
 from vcm_lightning.codecs.base import Codec
 from vcm_lightning.codecs.planes import SMALLEST_SIDE, Planes, Source, from_planes, to_planes
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import MAX_PIXELS
 
 if TYPE_CHECKING:
     import av
@@ -63,7 +63,10 @@ class VideoCodec(Codec):
         import av
 
         decoder = cast("av.VideoCodecContext", open_context(self.name, self.decoder, "r"))
-        decoder.options = {"err_detect": "bitstream+buffer+explode", "max_pixels": str(MAX_PIXELS)}
+        decoder.options = {
+            "err_detect": "bitstream+buffer+explode",
+            "max_pixels": str(images.MAX_PIXELS),
+        }
         try:
             frames = decoder.decode(av.Packet(stream)) + decoder.decode(None)
         except av.FFmpegError as error:

@@ -6,11 +6,9 @@ from fractions import Fraction
 from functools import cache
 from typing import ClassVar, cast
 
-import numpy as np
-
 from vcm_lightning.codecs import annexb
 from vcm_lightning.codecs.base import QualityScale
-from vcm_lightning.codecs.planes import SMALLEST_SIDE, Planes
+from vcm_lightning.codecs.planes import BLANK, Planes
 from vcm_lightning.codecs.video import PIXEL_FORMATS, VideoCodec, open_context, samples
 from vcm_lightning.errors import VcmError
 
@@ -63,7 +61,7 @@ class X26xCodec(VideoCodec):
 def _version(kind: type[X26xCodec]) -> str:
     import av
 
-    stream = kind()._encode_planes([np.zeros((SMALLEST_SIDE, SMALLEST_SIDE), np.uint16)], 32)
+    stream = kind()._encode_planes(BLANK, 32)
     found = re.search(kind.version_pattern, stream)
     version = found[1].decode() if found else "of unknown version"
     return f"{kind.encoder} {version} (PyAV {av.__version__})"
