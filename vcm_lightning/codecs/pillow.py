@@ -95,7 +95,7 @@ class Jpeg2000(PillowCodec):
     pillow_format = "JPEG2000"
     pillow_feature = "jpg_2000"
     library = "OpenJPEG"
-    scale = QualityScale("Q", 100, 1, tested=(60, 54, 48, 42, 36, 30), high=90, mixed=(30, 72))
+    scale = QualityScale("Q", 100, 1, tested=(60, 52, 44, 36, 28, 20), high=90, mixed=(20, 72))
     slow = True
 
     # Without this allowance, the headers would use up a small image's whole budget.
@@ -152,7 +152,7 @@ class Avif(PillowCodec):
     pillow_format = "AVIF"
     pillow_feature = "avif"
     library = "libavif"
-    scale = QualityScale("Q", 100, 0, tested=(42, 34, 26, 18, 10, 4), high=90, mixed=(4, 60))
+    scale = QualityScale("Q", 100, 0, tested=(42, 34, 26, 18, 10, 2), high=90, mixed=(2, 60))
     slow = True
 
     _SPEED = 6

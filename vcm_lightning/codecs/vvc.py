@@ -22,7 +22,7 @@ class Vvc(VideoCodec):
 
     name = "vvc"
     suffix = ".266"
-    scale = QualityScale("QP", 0, 63, tested=(32, 35, 38, 41, 44, 47), high=17, mixed=(27, 47))
+    scale = QualityScale("QP", 0, 63, tested=(32, 36, 40, 43, 46, 49), high=17, mixed=(27, 49))
     slow = True
     syntax = annexb.VVC
     decoder = "vvc"

@@ -76,7 +76,7 @@ class Avc(X26xCodec):
 
     name = "avc"
     suffix = ".264"
-    scale = QualityScale("QP", 0, 51, tested=(32, 35, 38, 41, 44, 47), high=17, mixed=(27, 47))
+    scale = QualityScale("QP", 0, 51, tested=(32, 36, 40, 43, 46, 49), high=17, mixed=(27, 49))
     syntax = annexb.AVC
     decoder = "h264"
     encoder = "x264"
@@ -96,7 +96,7 @@ class Hevc(X26xCodec):
 
     name = "hevc"
     suffix = ".265"
-    scale = QualityScale("QP", 0, 51, tested=(32, 35, 38, 41, 44, 47), high=17, mixed=(27, 47))
+    scale = QualityScale("QP", 0, 51, tested=(32, 36, 40, 43, 46, 49), high=17, mixed=(27, 49))
     slow = True
     syntax = annexb.HEVC
     decoder = "hevc"
