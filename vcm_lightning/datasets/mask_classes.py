@@ -28,13 +28,8 @@ def assign_classes(
         for label in mask.labels(palette_colours):
             seen.setdefault(label, mask.path)
 
-    if (
-        named
-        and named.colours
-        and _are_numbers(seen)
-        and set(seen) - {*(named.labels or ()), ignore}
-    ):
-        named = ClassNames(named.names)  # The colours are for display; these masks hold indices.
+    if named and _colours_are_for_display(seen, named, ignore):
+        named = ClassNames(named.names)
     void = set(named.void if named else ()) | ({ignore} if ignore is not None else set())
     if _is_binary(seen, named, void):
         labels = (0, *(label for label in seen if label != 0))
@@ -68,6 +63,11 @@ def _palettes_mean_colours(masks: Sequence[MaskSurvey], colours_stated: bool) ->
 
 def _are_numbers(labels: Iterable[Label]) -> bool:
     return all(isinstance(label, int) for label in labels)
+
+
+def _colours_are_for_display(seen: Sightings, named: ClassNames, ignore: Label | None) -> bool:
+    """A list of classes often carries colours although the masks hold indices."""
+    return named.colours and _are_numbers(seen) and not set(seen) <= {*(named.labels or ()), ignore}
 
 
 def _is_binary(seen: Sightings, named: ClassNames | None, void: set[Label]) -> bool:
@@ -104,8 +104,8 @@ def _make_up_names(scored: Sightings, first_mask: Path) -> ClassNames:
     last = labels[-1]
     if len(labels) > _MAX_UNNAMED:
         raise VcmError(
-            f"{scored[last]}: this and the other masks hold {len(labels)} labels, as if their edges "
-            f"were smoothed; export them without smoothing, or list the classes in {NAMES_FILE}"
+            f"{scored[last]}: this and the other masks hold {len(labels)} labels, as if "
+            f"smoothed; export them with hard edges, or list the classes in {NAMES_FILE}"
         )
     if colours := [label for label in labels if isinstance(label, str)]:
         if 1 in scored:  # Nobody paints with #010101.

@@ -18,6 +18,7 @@ _WITH_COLOUR = (
     re.compile(rf"(?P<label>{_COLOUR}){_GAP}(?P<name>.+)"),
     re.compile(rf"(?P<name>.+?){_GAP}(?P<label>{_COLOUR})"),
 )
+_COMMENT = re.compile(r"\s*#(?![0-9a-fA-F]{6}\b)")
 _WITH_NUMBER = re.compile(rf"(?P<label>\d{{1,5}}){_GAP}(?P<name>.+)")
 
 
@@ -42,12 +43,14 @@ def read_names(root: Path) -> ClassNames | None:
     path = root / NAMES_FILE
     if not path.is_file():
         return None
-    return parse_names(read_text(path).splitlines(), path)
+    lines = read_text(path).splitlines()
+    return parse_names([line for line in lines if not _COMMENT.match(line)], path)
 
 
 def parse_names(entries: Sequence[str], source: object) -> ClassNames:
     """Entries are all like "road", all like "7 road", or all like "road 128 64 128"."""
-    entries = [entry.strip() for entry in entries if entry.strip()]
+    # Spreadsheets add the quotes, and the separators of empty cells.
+    entries = list(filter(None, (entry.replace('"', "").strip().strip(",;") for entry in entries)))
     if len(entries) < 2:
         raise VcmError(
             f"{source}: needs at least two classes, one to an entry, background included"
