@@ -1,1 +1,7 @@
-"""x"""
+"""LightningDataModules that send every image through a real codec."""
+
+from vcm_lightning.datamodules.augmentation import Augmentation
+from vcm_lightning.datamodules.coded import CodedDataModule
+from vcm_lightning.datamodules.tasks import ClassificationData, SegmentationData
+
+__all__ = ["Augmentation", "ClassificationData", "CodedDataModule", "SegmentationData"]

@@ -1,5 +1,7 @@
 """The error that the command line shows as one line, without a traceback."""
 
+import sys
+
 
 class VcmError(Exception):
     """Bad input or a missing tool. The message is one line that names the file or option."""
@@ -8,3 +10,7 @@ class VcmError(Exception):
 def first_line(error: BaseException) -> str:
     """A library's error, cut down to fit inside one of ours."""
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
+
+
+def report(problem: object) -> None:
+    print(f"vcm: {' '.join(str(problem).splitlines())}", file=sys.stderr)

@@ -97,7 +97,8 @@ def png_bytes(image: NDArray) -> bytes:
 def open_image(path: Path) -> Iterator[Image.Image]:
     """Opens a file; whatever goes wrong while it is open becomes an error that names it."""
     try:
-        with Image.open(path, formats=FORMATS) as image:
+        # Given a path, Pillow maps a raw TIFF into memory, and scrambles it if it is rotated.
+        with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image

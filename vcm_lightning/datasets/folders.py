@@ -29,18 +29,18 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
-def find_images(root: Path) -> Found:
+def find_images(root: Path, suffixes: frozenset[str] = SUFFIXES) -> Found:
     """Every image under `root`, sorted, following links; and the other visible files."""
     if not root.is_dir():
         raise VcmError(f"{root}: no such folder")
     found = Found([], [])
-    _walk(root, found, ancestors=frozenset())
+    _walk(root, suffixes, found, ancestors=frozenset())
     if not found.images:
         raise VcmError(f"{root}: holds no images")
     return found
 
 
-def _walk(folder: Path, found: Found, ancestors: frozenset[Path]) -> None:
+def _walk(folder: Path, suffixes: frozenset[str], found: Found, ancestors: frozenset[Path]) -> None:
     real = folder.resolve()
     if real in ancestors:  # A link back up the tree.
         return
@@ -49,6 +49,6 @@ def _walk(folder: Path, found: Found, ancestors: frozenset[Path]) -> None:
     for entry in entries:
         path = folder / entry.name
         if entry.is_dir():
-            _walk(path, found, ancestors | {real})
+            _walk(path, suffixes, found, ancestors | {real})
         else:
-            (found.images if path.suffix.lower() in SUFFIXES else found.others).append(path)
+            (found.images if path.suffix.lower() in suffixes else found.others).append(path)

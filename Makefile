@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+DEMO_DATA := runs/demo-data
+DATA ?= $(DEMO_DATA)
+# The user's folder reaches the shell as a variable, so that any name stays a name.
+export DATA OUT
+
+.PHONY: install demo test test-gpu lint bench
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable '.[onnx,vvc,dev]'
+	touch $@
+
+$(DEMO_DATA): | $(INSTALLED)
+	$(BIN)/python -m vcm_lightning.datasets.synthetic $@.partial
+	mv $@.partial $@
+
+demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
+	@$(BIN)/vcm study finetune --network cnn3 --speed 0.1 --learning_rate 3e-4 --max_drop 5 \
+		--data "$$DATA" --out "$${OUT:-runs/report-$$(basename "$$DATA")}"
+
+test: $(INSTALLED)
+	$(BIN)/pytest -q -n 2
+
+test-gpu: $(INSTALLED)
+	$(BIN)/pytest -q -m gpu
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.run $(BENCH)

@@ -1,0 +1,59 @@
+"""Training until convergence, as T0, T2 and DA do."""
+
+import math
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from vcm_lightning.callbacks.run import carry_over, checkpoint_folder
+
+BEST = "best.ckpt"
+
+
+class StopOnPlateau(Callback):
+    """Keeps the weights that validate best as `best.ckpt`, and stops when they stay the best.
+
+    A lower validation loss breaks a tie in the score, as on small sets there often is.
+
+    Args:
+        patience: How many validations without improvement make a plateau.
+        cuts: How many plateaus to answer with a lower learning rate before stopping at the next.
+        divisor: What each cut divides the learning rate by.
+    """
+
+    def __init__(self, patience: int = 3, cuts: int = 0, divisor: float = 5.0) -> None:
+        self.patience, self.cuts, self.divisor = patience, cuts, divisor
+        self.best = (-math.inf, -math.inf)
+        self.waited = self.plateaus = 0
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if math.isfinite(self.best[0]):
+            carry_over(trainer, [BEST])
+        trainer.should_stop = self.plateaus > self.cuts
+
+    def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if trainer.state.fn != "fit" or trainer.sanity_checking:
+            return
+        metrics = trainer.callback_metrics
+        standing = float(metrics["val/score"]), -float(metrics["val/loss"])
+        if trainer.strategy.broadcast(standing > self.best):
+            self.best, self.waited = standing, 0
+            trainer.save_checkpoint(checkpoint_folder(trainer) / BEST, weights_only=True)
+            return
+        self.waited += 1
+        if self.waited < self.patience:
+            return
+        self.waited = 0
+        self.plateaus += 1
+        if self.plateaus > self.cuts:
+            trainer.should_stop = True
+            return
+        for optimizer in trainer.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] /= self.divisor
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"best": self.best, "waited": self.waited, "plateaus": self.plateaus}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).update(state_dict)

@@ -1,0 +1,109 @@
+"""The regularisation term of T2 and T3."""
+
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+from lightning import LightningModule, Trainer
+from torch import Tensor
+
+from vcm_lightning.batch import Batch
+from vcm_lightning.cache import cache_folder, cache_limit, trim
+from vcm_lightning.callbacks.run import data_of, task_of
+from vcm_lightning.errors import VcmError
+from vcm_lightning.networks.models import Model
+from vcm_lightning.networks.origin import ModelOptions
+from vcm_lightning.slots import SlotFile
+from vcm_lightning.tasks.terms import LossTerm, kl_divergence
+
+
+class TeacherKL(LossTerm):
+    """Adds α · KL(teacher on the pristine image ‖ student on the coded one): equations 3 and 4.
+
+    The teacher is frozen, and stays outside DDP and checkpoints. Where the view of an image
+    repeats, its logits are computed once. The store belongs to one fit, so it cannot answer
+    for another teacher or other data.
+
+    Args:
+        alpha: Weighs a mean over images and pixels. The authors' 0.01, on a sum over a batch
+            of 384, is 3.84.
+        weights: A checkpoint to teach from. By default, the weights that the student starts from.
+    """
+
+    name = "teacher_kl"
+    teacher: Model
+
+    def __init__(self, alpha: float = 3.84, weights: Path | None = None) -> None:
+        super().__init__(alpha)
+        self.weights = weights
+        self._store: SlotFile | None = None
+        self._store_path: Path | None = None
+        self._view_count = self._slot_count = 0
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        data_of(trainer).with_pristine = True
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        task, data = task_of(pl_module), data_of(trainer)
+        # A resumed student has moved on by now, so the teacher is built afresh, never copied.
+        origin = task.origin
+        if self.weights is not None:
+            origin = ModelOptions(task.task, weights=Path(self.weights)).resolve(data.catalogue)
+            for name in ("classes", "input_size", "planes"):
+                if getattr(origin.card, name) != getattr(task.model.card, name):
+                    raise VcmError(f"{self.weights}: the teacher and the student differ in {name}")
+        if not origin.trained:
+            raise VcmError(
+                "weights: TeacherKL needs a model that knows these classes; fit the baseline "
+                "first and start from its checkpoint"
+            )
+        self.teacher = origin.build().to(trainer.strategy.root_device).eval().requires_grad_(False)
+        # Padding depends on an image's neighbours in the batch, so mixed sizes never repeat.
+        one_size = origin.card.input_size or len(data.catalogue.sent_sizes()) == 1
+        self._view_count = data.augmentation.view_count if one_size else 0
+        self._slot_count = self._view_count * len(data.catalogue.names)
+        name = trainer.strategy.broadcast(uuid.uuid4().hex)
+        self._store, self._store_path = None, cache_folder("teachers") / name
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._discard_store()
+
+    def on_exception(
+        self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
+    ) -> None:
+        self._discard_store()
+
+    def term(self, model: Model, batch: Batch, logits: Tensor) -> Tensor:
+        with torch.no_grad():
+            target = self._recall(batch) if self._view_count else self.teacher(batch.images[-1])
+        if target.shape != logits.shape:
+            target = model.aligned(target, logits.shape[2:])
+        return kl_divergence(target, logits)
+
+    def _recall(self, batch: Batch) -> Tensor:
+        pristine = batch.images[-1]
+        slots = (batch.indices * self._view_count + batch.views).tolist()
+        records = [self._store.read(slot) if self._store else None for slot in slots]
+        if missing := [place for place, record in enumerate(records) if record is None]:
+            computed = self.teacher(pristine[missing]).float().cpu().numpy()
+            self._shape = computed.shape[1:]
+            store = self._store or self._open_store(computed[0].nbytes)
+            for place, row in zip(missing, computed, strict=True):
+                store.write(slots[place], content := row.tobytes())
+                records[place] = memoryview(content)
+        rows = np.stack([np.frombuffer(record, np.float32) for record in records if record])
+        return torch.from_numpy(rows.reshape(-1, *self._shape)).to(pristine.device)
+
+    def _open_store(self, record_bytes: int) -> SlotFile:
+        assert self._store_path is not None
+        sizes = np.full(self._slot_count, record_bytes)
+        self._store = SlotFile(self._store_path, sizes, cache_limit())
+        trim(self._store_path.parent, cache_limit() - self._store.size, spare=self._store_path)
+        return self._store
+
+    def _discard_store(self) -> None:
+        if self._store_path is not None:
+            with suppress(OSError):
+                self._store_path.unlink()

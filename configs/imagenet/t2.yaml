@@ -1,0 +1,26 @@
+# T2: T0 with a teacher's KL term. Run it once for each quality, with --data.quality.
+# ResNet50 on ImageNet. Name the data with --data.root.
+# Inferred: the optimiser, batch, α and stopping rule are those of the authors' earlier public
+# code, which also tried a learning rate of 5e-6. The paper's own table was not available.
+model:
+  class_path: vcm_lightning.tasks.Classification
+  init_args:
+    network: resnet50.tv_in1k
+    learning_rate: 1.0e-5
+    betas: [0.5, 0.99]
+data:
+  class_path: vcm_lightning.datamodules.ClassificationData
+  init_args:
+    quality: 10
+    batch_size: 384
+trainer:
+  default_root_dir: runs/imagenet-t2
+  max_epochs: 45
+  callbacks:
+    - class_path: vcm_lightning.callbacks.TeacherKL
+      init_args:
+        alpha: 3.84
+    - class_path: vcm_lightning.callbacks.StopOnPlateau
+      init_args:
+        patience: 3
+        cuts: 2

@@ -1,0 +1,8 @@
+# The steel paper's study with CNN3: vcm study steel/cnn3 --data DIR --out DIR
+# Adam, the batch, the epochs and the 80:20 split are the paper's. The learning rate is ours.
+study: steel
+network: cnn3
+qualities: [5, 10, 20, 30, 40, 50, 60]
+batch_size: 30
+epochs: 20
+learning_rate: 1.0e-3

@@ -1,0 +1,100 @@
+"""Changes of geometry. They come before the codec, so that its blocks lie as a camera's would."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from vcm_lightning.batch import FRESH_VIEW
+from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.errors import VcmError
+from vcm_lightning.images import Pixels, size_of
+
+_NEAREST, _BILINEAR = Image.Resampling.NEAREST, Image.Resampling.BILINEAR
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    """Random changes to the training images.
+
+    Args:
+        flip: Mirror half of them left to right.
+        flip_vertical: Mirror half of them top to bottom.
+        rotate: The most degrees to turn them by, either way.
+        zoom: The least and the greatest factor to scale them by.
+        crop: The (width, height) to cut out after scaling. By default, the image's own.
+    """
+
+    flip: bool = False
+    flip_vertical: bool = False
+    rotate: float = 0.0
+    zoom: tuple[float, float] = (1.0, 1.0)
+    crop: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 < self.zoom[0] <= self.zoom[1] or min(self.crop or (1,)) < 1:
+            raise VcmError(
+                "augmentation: zoom needs two rising factors, and crop two sizes, above 0"
+            )
+
+    @property
+    def view_count(self) -> int:
+        """How many different views an image has, or 0 if they do not repeat."""
+        if self.rotate or tuple(self.zoom) != (1, 1) or self.crop:
+            return 0
+        return (1 + self.flip) * (1 + self.flip_vertical)
+
+    def apply(self, image: Pixels, target: NDArray, seed: int) -> tuple[Pixels, NDArray, int]:
+        """The changed image, its target changed alike if that is a mask, and the view's number."""
+        if self.view_count == 1 and not target.ndim:
+            return image, target, 0
+        random = np.random.default_rng(seed)
+        if target.ndim and target.shape != image.shape[:2]:
+            target = np.asarray(_mask(target).resize(size_of(image), _NEAREST))
+        if self.rotate:
+            image, target = _rotate(image, target, random.uniform(-self.rotate, self.rotate))
+        if not self.view_count:
+            image, target = self._zoom_and_crop(image, target, random)
+        across, down = (bool(on and random.integers(2)) for on in (self.flip, self.flip_vertical))
+        mirror = np.s_[:: -1 if down else 1, :: -1 if across else 1]
+        view = across + (1 + self.flip) * down if self.view_count else FRESH_VIEW
+        return np.ascontiguousarray(image[mirror]), target[mirror] if target.ndim else target, view
+
+    def _zoom_and_crop(
+        self, image: Pixels, target: NDArray, random: np.random.Generator
+    ) -> tuple[Pixels, NDArray]:
+        """Cuts out the part that will be kept, and scales that alone."""
+        zoom = random.uniform(*self.zoom)
+        whole = np.array(size_of(image))
+        kept = np.clip(np.rint(whole * zoom), 1, self.crop or whole).astype(int)
+        extent = np.clip(np.rint(kept / zoom), 1, whole).astype(int)
+        left, top = random.integers(whole - extent + 1)
+        window = np.s_[top : top + extent[1], left : left + extent[0]]
+        size = int(kept[0]), int(kept[1])
+        image = np.asarray(Image.fromarray(image[window]).resize(size, _BILINEAR))
+        if target.ndim:
+            target = np.asarray(_mask(target[window]).resize(size, _NEAREST))
+        return image, target
+
+
+def _rotate(image: Pixels, target: NDArray, degrees: float) -> tuple[Pixels, NDArray]:
+    """Fills the corners with a reflection: a flat fill would look like an edge in the scene."""
+    width, height = size_of(image)
+    margin = math.ceil((math.hypot(width, height) - min(width, height)) / 2)
+    padded = np.pad(image, [(margin, margin)] * 2 + [(0, 0)] * (image.ndim - 2), "reflect")
+    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
+    x, y = (1 - cos) * width / 2 + sin * height / 2, (1 - cos) * height / 2 - sin * width / 2
+
+    def turn(source: Image.Image, offset: int, resample: Image.Resampling, fill: int) -> NDArray:
+        matrix = cos, -sin, x + offset, sin, cos, y + offset
+        affine = Image.Transform.AFFINE
+        return np.asarray(source.transform((width, height), affine, matrix, resample, 1, fill))
+
+    image = turn(Image.fromarray(padded), margin, _BILINEAR, 0)
+    return image, turn(_mask(target), 0, _NEAREST, IGNORE) if target.ndim else target
+
+
+def _mask(target: NDArray) -> Image.Image:
+    return Image.fromarray(target.astype(np.int32))

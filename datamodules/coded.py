@@ -1,0 +1,220 @@
+"""The LightningDataModule that every task shares."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+from lightning import LightningDataModule, Trainer
+from torch.utils.data import DataLoader, DistributedSampler
+
+from vcm_lightning.batch import Batch, Request
+from vcm_lightning.card import Card
+from vcm_lightning.codecs import Codec, create_codec
+from vcm_lightning.datamodules.augmentation import Augmentation
+from vcm_lightning.datamodules.dataset import CodedDataset
+from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
+from vcm_lightning.datamodules.sources import Sources
+from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
+from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
+from vcm_lightning.datasets.splits import Indices
+from vcm_lightning.errors import VcmError
+from vcm_lightning.hardware import usable_cores
+from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
+
+MOST_WORKERS = 16
+# Pixels in an evaluation batch. A CPU is fastest when the activations stay in its cache.
+CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224 * 224, 64 * 224 * 224
+
+
+class CodedDataModule(LightningDataModule):
+    """Sends every image through a real codec, and reports the size of each stream.
+
+    Args:
+        root: The data's folder.
+        codec: A codec's name, or a `Codec` of your own.
+        quality: What to train at: a number, a list or a range like 5..70 to draw from, or
+            pristine, high, mixed or tested. A single quality is also the one to predict at.
+        qualities: What to validate and test at. By default, the codec's own six.
+        test_pristine: Also validate and test on the uncoded images.
+        repeat_qualities: Show each image at every training quality in each epoch.
+        augmentation: Changes to the training images. By default, the task's own.
+        batch_size: Images in a training step, over all devices together.
+        workers: Loader processes for each device. By default, chosen for the hardware.
+        reader: Lists the folder. By default, the task's own.
+        send_size: The sender shrinks images to fit this side, or (width, height).
+        group_by: A regular expression. Paths that share its match stay in one split.
+        grey: Code one plane. By default, only if every image is grey.
+        white: The value that stands for white in images deeper than 8 bits.
+        fingerprint: Refuse data that does not have this one. Studies set it.
+    """
+
+    task: ClassVar[str]
+    default_reader: ClassVar[Callable[[], Reader]]
+    default_augmentation: ClassVar[Augmentation]
+    default_batch_size: ClassVar[int]
+    trainer: Trainer
+
+    def __init__(
+        self,
+        root: Path,
+        codec: Codec | str = "jpeg",
+        quality: int | list[int] | str = "pristine",
+        qualities: list[int] | None = None,
+        test_pristine: bool = True,
+        repeat_qualities: bool = False,
+        augmentation: Augmentation | None = None,
+        batch_size: int | None = None,
+        workers: int | None = None,
+        reader: Reader | None = None,
+        send_size: int | tuple[int, int] | None = None,
+        group_by: str | None = None,
+        grey: bool | None = None,
+        white: int | None = None,
+        fingerprint: str | None = None,
+    ) -> None:
+        super().__init__()
+        self.root = Path(root)
+        self.codec = create_codec(codec)
+        self.tested = tested_qualities(qualities, self.codec)
+        self.evaluated = (PRISTINE,) * test_pristine + self.tested
+        self.trained = training_qualities(quality, self.codec, self.tested)
+        self.repeats = len(self.trained) if repeat_qualities else 1
+        self.augmentation = augmentation or self.default_augmentation
+        self.batch_size = self.default_batch_size if batch_size is None else batch_size
+        self.workers = workers
+        self.reader = reader or type(self).default_reader()
+        self.send_size = (send_size, send_size) if isinstance(send_size, int) else send_size
+        self.group_by, self.grey, self.white = group_by, grey, white
+        self.fingerprint = fingerprint
+        if self.batch_size < 1 or (workers or 0) < 0 or not self.evaluated:
+            raise VcmError("batch_size must be positive, workers not negative, qualities not empty")
+        self.schedule: Callable[[int], int] | None = None
+        """Set by a callback: gives the quality of each epoch, in place of `quality`."""
+        self.with_pristine = False
+        """Set by a callback that needs the pristine view in training batches."""
+        self._predicting = False
+
+    def setup(self, stage: str) -> None:
+        self.codec.describe()  # A missing encoder is reported now, not from a worker.
+        self._predicting = stage == "predict"
+        if not self._predicting:
+            needed = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}[stage]
+            for split in needed:
+                self.catalogue.require(split)  # type: ignore[arg-type]
+
+    @property
+    def catalogue(self) -> Catalogue:
+        return self._unlabelled if self._predicting else self._labelled
+
+    def qualities_at(self, epoch: int) -> tuple[int, ...]:
+        """The qualities that training draws from in this epoch."""
+        return (self.schedule(epoch),) if self.schedule else self.trained
+
+    def dataset(self, card: Card, threads: int = 1) -> CodedDataset:
+        rule = replace(self.catalogue.rule, white=card.white or self.catalogue.rule.white)
+        sources = Sources(self.catalogue, rule)
+        return CodedDataset(sources, self.codec, card, self.augmentation, threads)
+
+    def train_dataloader(self) -> DataLoader[Batch]:
+        ranks = self.trainer.world_size
+        sampler = TrainingSampler(
+            self.catalogue.splits["train"],
+            lambda: (self._epoch(), self.qualities_at(self._epoch())),
+            self.repeats,
+            self.with_pristine,
+            int(os.environ.get("PL_GLOBAL_SEED", 0)),
+            ranks,
+            self.trainer.global_rank,
+        )
+        size = math.ceil(self.batch_size / ranks)
+        # BatchNorm cannot learn from a last batch of one image.
+        return self._loader(sampler, size, drop_last=len(sampler) > 1 and len(sampler) % size == 1)
+
+    def val_dataloader(self) -> DataLoader[Batch]:
+        return self._evaluation_loader(self.catalogue.splits["val"], self._validated)
+
+    def test_dataloader(self) -> DataLoader[Batch]:
+        return self._evaluation_loader(self.catalogue.splits["test"], lambda: self.evaluated)
+
+    def predict_dataloader(self) -> DataLoader[Batch]:
+        qualities = self.trained if len(self.trained) == 1 else (PRISTINE,)
+        return self._evaluation_loader(np.arange(len(self.catalogue.names)), lambda: qualities)
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        if isinstance(batch, VcmError):
+            raise batch
+        return super().transfer_batch_to_device(batch, device, dataloader_idx)
+
+    @cached_property
+    def _labelled(self) -> Catalogue:
+        listing = self.reader.read(self.root)
+        catalogue = build_catalogue(
+            self.root, listing, self.group_by, self.send_size, self.grey, self.white
+        )
+        if self.fingerprint not in (None, catalogue.fingerprint):
+            raise VcmError(f"{self.root}: its images or labels have changed since the study began")
+        return catalogue
+
+    @cached_property
+    def _unlabelled(self) -> Catalogue:
+        listing = Listing((), [Sample(path, IGNORE) for path in self.reader.inputs(self.root)])
+        return build_catalogue(self.root, listing, None, self.send_size, self.grey, self.white)
+
+    def _epoch(self) -> int:
+        # `current_epoch` can be one behind while a resumed fit builds its loader.
+        return self.trainer.fit_loop.epoch_progress.current.processed
+
+    def _validated(self) -> tuple[int, ...]:
+        """During a fit, validation follows the training quality where there is just one."""
+        if self.trainer.state.fn != "fit":
+            return self.evaluated
+        qualities = self.qualities_at(self._epoch())
+        return qualities if len(qualities) == 1 else self.tested or self.evaluated
+
+    def _card(self) -> Card:
+        return self.trainer.lightning_module.get_submodule("model").card  # type: ignore[return-value]
+
+    def _on_cpu(self) -> bool:
+        return self.trainer.strategy.root_device.type == "cpu"
+
+    def _evaluation_loader(
+        self, images: Indices, qualities: Callable[[], tuple[int, ...]]
+    ) -> DataLoader[Batch]:
+        sampler = EvaluationSampler(
+            images, qualities, self.trainer.world_size, self.trainer.global_rank
+        )
+        # Networks that keep an image's size can only share a batch between equal sizes.
+        sizes = {self._card().input_size or self.catalogue.sizes[index] for index in images}
+        budget = CPU_BATCH_PIXELS if self._on_cpu() else GPU_BATCH_PIXELS
+        size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
+        return self._loader(sampler, size)
+
+    def _loader(
+        self, sampler: DistributedSampler[Request], batch_size: int, drop_last: bool = False
+    ) -> DataLoader[Batch]:
+        cores = max(1, usable_cores() // self.trainer.num_devices)
+        workers = self.workers
+        if workers is None:
+            # On a CPU the network already uses every core, so threads take turns with it.
+            workers = 0 if self._on_cpu() else min(cores - 1, MOST_WORKERS)
+            workers = min(workers, len(sampler) // (2 * batch_size))
+        shares_cores = workers and not self.codec.slow
+        return DataLoader(
+            self.dataset(self._card(), 1 if shares_cores else max(1, cores // max(workers, 1))),
+            batch_size,
+            sampler=sampler,
+            num_workers=workers,
+            collate_fn=_whole_batch,
+            pin_memory=self.trainer.strategy.root_device.type == "cuda",
+            drop_last=drop_last,
+            persistent_workers=workers > 0 and self.trainer.state.fn == "fit",
+        )
+
+
+def _whole_batch(batch: Any) -> Any:
+    return batch

@@ -1,0 +1,139 @@
+"""The path of an image: source, augmentation, codec, receiver's resize."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from vcm_lightning.batch import FRESH_VIEW, Batch, Request
+from vcm_lightning.card import Card
+from vcm_lightning.codecs import Codec, encode_all
+from vcm_lightning.datamodules.augmentation import Augmentation
+from vcm_lightning.datamodules.sources import Sources
+from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.errors import VcmError
+from vcm_lightning.images import Pixels, with_planes
+from vcm_lightning.qualities import PRISTINE
+
+
+class _Version(NamedTuple):
+    image: Pixels
+    bits: int
+    header_bits: int
+
+
+class _Item(NamedTuple):
+    versions: list[_Version]
+    target: NDArray
+    view: int
+    pixels: int
+
+
+@dataclass
+class CodedDataset(Dataset[Batch]):
+    """Turns a list of requests into a whole batch, reading each image once for all qualities."""
+
+    sources: Sources
+    codec: Codec
+    card: Card
+    augmentation: Augmentation
+    threads: int = 1
+
+    def __post_init__(self) -> None:
+        position = {name: index for index, name in enumerate(self.card.classes)}
+        order = [position[name] for name in self.sources.catalogue.listing.classes]
+        # The model may order its classes otherwise than the data. IGNORE, -1, picks the last.
+        self.relabel = np.array([*order, IGNORE], np.int16 if len(position) < 2**15 else np.int32)
+
+    def __getitem__(self, request: Request) -> Batch:
+        return self.load([request])
+
+    def __getitems__(self, requests: list[Request]) -> Batch | VcmError:
+        try:
+            return self.load(requests)
+        except VcmError as error:
+            return error  # Raised in a worker, it would come back wrapped in a traceback.
+
+    def load(self, requests: Sequence[Request]) -> Batch:
+        share = -(-len(requests) // self.threads)
+        parts = [requests[start : start + share] for start in range(0, len(requests), share)]
+        if len(parts) == 1:
+            items = self._items(requests)
+        else:
+            with ThreadPoolExecutor(len(parts)) as pool:
+                items = [item for part in pool.map(self._items, parts) for item in part]
+        versions = list(zip(*(item.versions for item in items), strict=True))
+        images = _stack([version.image for row in versions for version in row], fill=128)
+        return Batch(
+            images=images.unflatten(0, (len(versions), len(items))),
+            qualities=torch.tensor([request.qualities for request in requests]).T,
+            bits=torch.tensor([[version.bits for version in row] for row in versions]),
+            header_bits=torch.tensor(
+                [[version.header_bits for version in row] for row in versions]
+            ),
+            targets=_stack([item.target for item in items], fill=IGNORE),
+            indices=torch.tensor([request.image for request in requests]),
+            views=torch.tensor([item.view for item in items]),
+            pixels=torch.tensor([item.pixels for item in items]),
+            counted=torch.tensor([request.counted for request in requests]),
+        )
+
+    def _items(self, requests: Sequence[Request]) -> list[_Item]:
+        # Only a slow codec gains from seeing several images at once, and sources can be large.
+        share = len(requests) if self.codec.slow else 1
+        parts = (requests[start : start + share] for start in range(0, len(requests), share))
+        return [item for part in parts for item in self._coded_together(part)]
+
+    def _coded_together(self, requests: Sequence[Request]) -> list[_Item]:
+        views = [self._view(request) for request in requests]
+        jobs = [
+            (image, quality)
+            for request, (image, _, _) in zip(requests, views, strict=True)
+            for quality in request.qualities
+            if quality != PRISTINE
+        ]
+        streams = iter(encode_all(self.codec, jobs, cache=views[0][2] != FRESH_VIEW))
+        return [
+            _Item(
+                [
+                    self._received(image, None if q == PRISTINE else next(streams))
+                    for q in qualities
+                ],
+                np.asarray(self.relabel[target]),
+                view,
+                image.shape[0] * image.shape[1],
+            )
+            for (_, qualities, _, _), (image, target, view) in zip(requests, views, strict=True)
+        ]
+
+    def _view(self, request: Request) -> tuple[Pixels, NDArray, int]:
+        image, target = self.sources[request.image]
+        if request.seed is None:
+            return image, target, 0
+        return self.augmentation.apply(image, target, request.seed)
+
+    def _received(self, pristine: Pixels, stream: bytes | None) -> _Version:
+        if stream is None:
+            return _Version(self.card.receive(pristine), 0, -1)
+        decoded = with_planes(self.codec.decode(stream), 1 if self.sources.rule.grey else 3)
+        header_bits = self.codec.header_bits(stream)
+        return _Version(
+            self.card.receive(decoded), 8 * len(stream), -1 if header_bits is None else header_bits
+        )
+
+
+def _stack(arrays: list[NDArray], fill: int) -> Tensor:
+    """Pads to the largest. That comes after the codec, so padding is never part of a rate."""
+    shapes = {array.shape for array in arrays}
+    if len(shapes) == 1:
+        return torch.from_numpy(np.stack(arrays))
+    stacked = np.full((len(arrays), *np.max(list(shapes), axis=0)), fill, arrays[0].dtype)
+    for place, array in zip(stacked, arrays, strict=True):
+        place[tuple(map(slice, array.shape))] = array
+    return torch.from_numpy(stacked)

@@ -1,0 +1,69 @@
+"""Samplers that send the quality along with each index, so that it reaches running workers.
+
+Both are generators: they ask for the qualities when iteration really begins. Both are
+`DistributedSampler`s, so that Lightning leaves them in place.
+"""
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from torch.utils.data import DistributedSampler
+
+from vcm_lightning.batch import Request
+from vcm_lightning.datasets.splits import Indices
+from vcm_lightning.qualities import PRISTINE
+
+
+class TrainingSampler(DistributedSampler[Request]):
+    """An epoch's order, qualities and augmentation follow from the seed and the epoch alone.
+
+    Args:
+        now: Gives the epoch that is starting, and the qualities to draw from in it.
+        repeats: 1 draws a quality for each image. More shows each image at each quality.
+    """
+
+    def __init__(
+        self,
+        images: Indices,
+        now: Callable[[], tuple[int, tuple[int, ...]]],
+        repeats: int,
+        with_pristine: bool,
+        seed: int,
+        ranks: int,
+        rank: int,
+    ) -> None:
+        super().__init__(range(len(images) * repeats), ranks, rank, seed=seed)  # type: ignore[arg-type]
+        self.images = images
+        self.now = now
+        self.repeats = repeats
+        self.extra = (PRISTINE,) if with_pristine else ()
+
+    def __iter__(self) -> Iterator[Request]:
+        epoch, qualities = self.now()
+        random = np.random.default_rng([self.seed, epoch])
+        order = random.permutation(len(self.images) * self.repeats)
+        seeds = random.integers(2**62, size=len(order))
+        turns = order // len(self.images)
+        if self.repeats == 1:
+            turns = random.integers(len(qualities), size=len(order))
+        for place in range(self.rank, self.total_size, self.num_replicas):
+            entry = place % len(order)
+            image = int(self.images[order[entry] % len(self.images)])
+            quality = qualities[turns[entry] % len(qualities)]
+            yield Request(image, (quality, *self.extra), int(seeds[entry]), place < len(order))
+
+
+class EvaluationSampler(DistributedSampler[Request]):
+    """Every image once, in order. Repeats that even out the ranks are marked as such."""
+
+    def __init__(
+        self, images: Indices, qualities: Callable[[], tuple[int, ...]], ranks: int, rank: int
+    ) -> None:
+        super().__init__(range(len(images)), ranks, rank, shuffle=False)  # type: ignore[arg-type]
+        self.images = images
+        self.qualities = qualities
+
+    def __iter__(self) -> Iterator[Request]:
+        qualities, count = self.qualities(), len(self.images)
+        for place in range(self.rank, self.total_size, self.num_replicas):
+            yield Request(int(self.images[place % count]), qualities, counted=place < count)

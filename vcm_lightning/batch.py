@@ -1,0 +1,52 @@
+"""What travels from the sampler to a worker, and from the worker to a task."""
+
+from typing import NamedTuple
+
+from torch import Tensor
+
+FRESH_VIEW = -1
+"""The view of an image that augmentation will never produce again."""
+
+
+class Request(NamedTuple):
+    """One image, wanted at some qualities.
+
+    Attributes:
+        image: Its index in the catalogue.
+        seed: Decides its augmentation. None asks for the image as it is tested.
+        counted: False for a repeat that only evens out the ranks.
+    """
+
+    image: int
+    qualities: tuple[int, ...]
+    seed: int | None = None
+    counted: bool = True
+
+
+class Batch(NamedTuple):
+    """N images in V versions each.
+
+    In training, version 0 is the one to learn from and the last is pristine if a callback asked
+    for that. In evaluation there is one version for each quality.
+
+    Attributes:
+        images: uint8, V × N × height × width × planes, as the network is to see them.
+        qualities: V × N.
+        bits: V × N; the size of each stream, and 0 for a pristine image.
+        header_bits: V × N; the part of that which is parameter sets, or -1.
+        targets: N class indices, or N masks of them.
+        indices: N positions in the catalogue.
+        views: N numbers that tell an image's augmentations apart, or `FRESH_VIEW`.
+        pixels: N counts of the pixels that entered the codec.
+        counted: N flags, false for repeats that must stay out of totals.
+    """
+
+    images: Tensor
+    qualities: Tensor
+    bits: Tensor
+    header_bits: Tensor
+    targets: Tensor
+    indices: Tensor
+    views: Tensor
+    pixels: Tensor
+    counted: Tensor

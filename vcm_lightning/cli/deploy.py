@@ -1,0 +1,90 @@
+"""The commands that make and use a bundle. The sender never imports torch."""
+
+import json
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from jsonargparse import ArgumentParser
+
+from vcm_lightning.cli.parsing import add_choice_arguments, parser_for
+from vcm_lightning.deploy import Receiver, Sender
+from vcm_lightning.deploy.outputs import Outputs, expand
+from vcm_lightning.errors import VcmError, report
+from vcm_lightning.images import SUFFIXES
+
+
+def export(options: list[str]) -> None:
+    parser = parser_for("export")
+    add_choice_arguments(parser)
+    parser.add_argument("--out", type=str, required=True, help="The bundle's folder.")
+    parser.add_argument("--onnx", type=bool, nargs="?", const=True, default=False, help="Add ONNX.")
+    for name, kind in (("procedure", str), ("quality", int), ("codec", str), ("seed", int)):
+        parser.add_argument(f"--{name}", type=kind | None, help=f"Consider only this {name}.")
+    args = parser.parse_args(options)
+    from vcm_lightning.deploy.export import export_bundle
+    from vcm_lightning.results.recommendation import Advisor
+    from vcm_lightning.results.records import Records
+    from vcm_lightning.studies.float32 import float32_meter
+
+    records = Records(Path(args.study))
+    advisor = Advisor(records, args.metric, args.max_drop, float32_meter(records, args.data))
+    point = advisor.choose(args.procedure, args.quality, args.codec, args.seed)
+    print(export_bundle(advisor, point, Path(args.out), args.onnx, args.data))
+
+
+def encode(options: list[str]) -> int:
+    parser = _files_parser("encode", "Images, or folders of them.")
+    parser.add_argument("--out", type=str, required=True, help="The folder for the bitstreams.")
+    args = parser.parse_args(options)
+    sender = Sender(args.bundle)
+    inputs = expand(args.files, SUFFIXES)
+    outputs = Outputs(Path(args.out), inputs, args.overwrite)
+
+    def send(path: Path) -> None:
+        print(outputs.save(path, sender.codec.suffix, sender.encode(path)))
+
+    return _each(list(inputs), send)
+
+
+def decode(options: list[str]) -> int:
+    parser = _files_parser("decode", "Bitstreams, or folders of them.")
+    parser.add_argument("--out", type=str, default="masks", help="The folder for predicted masks.")
+    args = parser.parse_args(options)
+    receiver = Receiver(args.bundle)
+    inputs = expand(args.files, frozenset({receiver.codec.suffix}))
+    outputs = Outputs(Path(args.out), inputs, args.overwrite)
+
+    def receive(path: Path) -> None:
+        try:
+            labels = receiver.labels(path.read_bytes())
+        except VcmError as error:
+            raise VcmError(f"{path}: {error}") from error
+        prediction = receiver.model.answer(labels, partial(outputs.save, path))
+        print(json.dumps({"file": str(path), "prediction": prediction}))
+
+    return _each(list(inputs), receive)
+
+
+def _files_parser(command: str, files: str) -> ArgumentParser:
+    parser = parser_for(command)
+    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    parser.add_argument("files", nargs="+", help=files)
+    parser.add_argument(
+        "--overwrite", action="store_true", help="Replace files that an earlier command wrote."
+    )
+    return parser
+
+
+def _each(paths: list[Path], handle: Callable[[Path], None]) -> int:
+    """A bad file gets its line and a failing exit, and the others are still done."""
+    failed = False
+    for path in paths:
+        try:
+            handle(path)
+        except BrokenPipeError:
+            raise
+        except (VcmError, OSError) as error:
+            report(f"{path}: {error.strerror}" if isinstance(error, OSError) else error)
+            failed = True
+    return int(failed)

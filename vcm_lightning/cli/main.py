@@ -1,0 +1,66 @@
+"""Dispatches to a command, and turns known errors into one line."""
+
+import sys
+from argparse import ArgumentError
+from importlib import import_module
+
+from vcm_lightning import __version__
+from vcm_lightning.errors import VcmError, report
+
+# Each command's module is imported only when it runs: torch alone takes seconds.
+COMMANDS = {
+    "study": ("study", "Run many fits and tests, and write a report"),
+    "report": ("results", "Rebuild a study's report from its stored results"),
+    "bdrate": ("results", "Print the BD-rate between two curves"),
+    "recommend": ("results", "Say which setting is the cheapest that is accurate enough"),
+    "export": ("deploy", "Write a bundle: the sender's settings and the receiver's model"),
+    "encode": ("deploy", "The sender: write one bitstream for each image"),
+    "decode": ("deploy", "The receiver: predict from bitstreams"),
+    "fit": ("lightning", "Train one model (LightningCLI)"),
+    "validate": ("lightning", "Measure it on the validation split"),
+    "test": ("lightning", "Measure it on the test split"),
+    "predict": ("lightning", "Predict on a folder of images"),
+}
+_LONGEST_MESSAGE = 400
+
+
+def main(args: list[str] | None = None) -> int:
+    command, *options = (sys.argv[1:] if args is None else args) or ["--help"]
+    if command in ("-h", "--help", "--version"):
+        print(__version__ if command == "--version" else _usage())
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise VcmError(f"{command!r} is not a command; choose from {', '.join(COMMANDS)}")
+        module = import_module(f"vcm_lightning.cli.{COMMANDS[command][0]}")
+        return getattr(module, command)(options) or 0
+    except KeyboardInterrupt:
+        report("interrupted")
+        return 130
+    except Exception as error:
+        message = _explain(error)
+        if message is None:
+            raise
+        report(message)
+        return 2 if isinstance(error, ArgumentError) else 1
+
+
+def _explain(error: BaseException) -> str | None:
+    """One line for an error that the user can mend, or None for a fault of ours."""
+    cause: BaseException | None = error
+    while cause is not None:  # jsonargparse wraps what constructors raise.
+        if isinstance(cause, VcmError):
+            return str(cause)
+        cause = cause.__cause__
+    if isinstance(error, ArgumentError):
+        return " ".join(str(error).split())[:_LONGEST_MESSAGE]
+    if isinstance(error, OSError):
+        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    return None
+
+
+def _usage() -> str:
+    lines = [f"  {name:<11}{summary}" for name, (_, summary) in COMMANDS.items()]
+    return "\n".join(
+        ["usage: vcm COMMAND [OPTIONS]", "", *lines, "", "vcm COMMAND --help lists its options."]
+    )

@@ -1,0 +1,108 @@
+"""Classification data: class folders, class names in file names, and ImageNet."""
+
+import re
+from pathlib import Path
+
+from vcm_lightning.datasets import imagenet
+from vcm_lightning.datasets.folders import SPLIT_NAMES, find_images
+from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
+from vcm_lightning.errors import VcmError
+from vcm_lightning.framing import IMAGENET_FRAMING, Framing
+
+NAME_THEN_NUMBER = r"^(.*?[^\d_. (-])[_. (-]*\d+\)?$"
+_UNLABELLED_FOLDERS = {"images", "unknown", "unlabeled", "unlabelled"}
+
+Labelled = dict[Path, tuple[str, Split | None]]
+
+
+class ClassificationFolders(Reader):
+    """One folder for each class or flat folders, with or without split folders above them.
+
+    Args:
+        name_pattern: For flat folders: a regular expression whose first group, in a file's
+            stem, is its class. By default the class is all that comes before a final number.
+        labels: The label file of ImageNet's flat validation folder, if it is kept elsewhere.
+    """
+
+    def __init__(self, name_pattern: str = NAME_THEN_NUMBER, labels: Path | None = None) -> None:
+        try:
+            self.name_pattern = re.compile(name_pattern)
+        except re.error as error:
+            raise VcmError(f"name_pattern: not a regular expression ({error})") from error
+        if not self.name_pattern.groups:
+            raise VcmError("name_pattern: needs a group in brackets around the class")
+        self.labels = labels
+
+    def read(self, root: Path) -> Listing:
+        found = find_images(root)
+        labelled: Labelled = {}
+        for (split, folder), images in _by_split(root, found.images).items():
+            names = self._name_classes(folder, images, found.others, split)
+            known = {name for name, _ in labelled.values()}
+            if split == "test" and known and known.isdisjoint(names.values()):
+                _require_unlabelled(folder, names)
+                continue
+            labelled.update({path: (name, split) for path, name in names.items()})
+        classes = tuple(sorted({name for name, _ in labelled.values()}))
+        framing = Framing()
+        if classes and imagenet.are_wordnet_ids(classes):
+            classes, framing = imagenet.wordnet_ids(), IMAGENET_FRAMING
+        if len(classes) < 2:
+            raise VcmError(f"{root}: needs at least two classes, as folders or in the file names")
+        index = {name: position for position, name in enumerate(classes)}
+        samples = [Sample(path, index[name], split) for path, (name, split) in labelled.items()]
+        skipped = [path for path in found.images if path not in labelled] + found.others
+        return Listing(classes, samples, skipped, framing)
+
+    def _name_classes(
+        self, folder: Path, images: list[Path], others: list[Path], split: Split | None
+    ) -> dict[Path, str]:
+        """The class of each image that has one."""
+        folder = _below_wrappers(folder, images)
+        nested = {
+            path: path.relative_to(folder).parts[0] for path in images if path.parent != folder
+        }
+        if nested:
+            return nested
+        if imagenet.is_flat_validation(images):
+            return imagenet.validation_classes(images, self.labels, others)
+        matches = {path: self.name_pattern.search(path.stem) for path in images}
+        unnamed = [path for path, match in matches.items() if match is None]
+        if unnamed and not (split == "test" and len(unnamed) == len(images)):
+            raise VcmError(
+                f"{unnamed[0]}: has no class; use a folder for each class, or names like Cr_1.bmp"
+            )
+        return {path: match[1] for path, match in matches.items() if match}
+
+
+def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path], list[Path]]:
+    """The images of each split folder, training first. Images beside such folders are left out."""
+    root = _below_wrappers(root, images)
+    grouped: dict[tuple[Split | None, Path], list[Path]] = {}
+    for path in images:
+        top = path.relative_to(root).parts[0]
+        if split := SPLIT_NAMES.get(top.lower()):
+            grouped.setdefault((split, root / top), []).append(path)
+    if not grouped:
+        return {(None, root): images}
+    return dict(sorted(grouped.items(), key=lambda item: item[0][0] == "test"))
+
+
+def _below_wrappers(folder: Path, images: list[Path]) -> Path:
+    """Steps into a lone folder, as an archive leaves, unless its name is a split or a class."""
+    while len(tops := {path.relative_to(folder).parts[0] for path in images}) == 1:
+        inner = folder / tops.pop()
+        flat = any(path.parent == inner or path == inner for path in images)
+        if inner.name.lower() in SPLIT_NAMES or (flat and inner.name.lower() != "images"):
+            break
+        folder = inner
+    return folder
+
+
+def _require_unlabelled(folder: Path, names: dict[Path, str]) -> None:
+    """A test split may have no labels, but class folders that match nothing are a mistake."""
+    classes = {name for path, name in names.items() if name in path.relative_to(folder).parts[:-1]}
+    if strange := sorted(name for name in classes if name.lower() not in _UNLABELLED_FOLDERS):
+        raise VcmError(
+            f"{folder}: none of its classes, such as {strange[0]}, is in the other splits"
+        )

@@ -1,0 +1,88 @@
+"""ImageNet's class order, and the label files of its flat validation folder."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_text
+
+_WORDNET_ID = re.compile(r"n\d{8}")
+_VALIDATION_STEM = re.compile(r"ILSVRC2012_val_(\d{8})")
+_LABEL_FILES = (
+    "LOC_val_solution.csv",
+    "imagenet_2012_validation_synset_labels.txt",
+    "ILSVRC2012_validation_ground_truth.txt",
+    "val.txt",
+)
+
+
+@cache
+def wordnet_ids() -> tuple[str, ...]:
+    from timm.data import ImageNetInfo
+
+    return tuple(ImageNetInfo().label_names())
+
+
+def are_wordnet_ids(classes: Sequence[str]) -> bool:
+    return all(map(_WORDNET_ID.fullmatch, classes)) and set(classes) <= set(wordnet_ids())
+
+
+def is_flat_validation(images: list[Path]) -> bool:
+    return all(_VALIDATION_STEM.fullmatch(path.stem) for path in images)
+
+
+def validation_classes(
+    images: list[Path], labels: Path | None, nearby: list[Path]
+) -> dict[Path, str]:
+    """The WordNet id of each image, from `labels` or a label file found among `nearby`."""
+    if labels is None:
+        found = [path for name in _LABEL_FILES for path in nearby if path.name == name]
+        if not found:
+            raise VcmError(
+                f"{images[0].parent}: ImageNet's flat validation folder needs a label file in "
+                f"the data folder: {', '.join(_LABEL_FILES)}"
+            )
+        labels = found[0]
+    by_number = _read_labels(labels, nearby)
+    classes = {path: by_number.get(int(path.stem[-8:]), "") for path in images}
+    known = set(wordnet_ids())
+    for path, name in classes.items():
+        if name not in known:
+            raise VcmError(f"{labels}: has no ImageNet class for {path.name}")
+    return classes
+
+
+def _read_labels(path: Path, nearby: list[Path]) -> dict[int, str]:
+    """Lines name their image or go by position; classes are WordNet ids or numbers."""
+    text = read_text(path)
+    named = _VALIDATION_STEM.search(text) is not None
+    lines = [line.strip() for line in text.strip().splitlines()]
+    if named:
+        entries = {int(m[1]): line for line in lines if (m := _VALIDATION_STEM.search(line))}
+    else:
+        entries = dict(enumerate(lines, start=1))
+    if _WORDNET_ID.search(text):
+        return {n: m[0] for n, line in entries.items() if (m := _WORDNET_ID.search(line))}
+    # Caffe's list counts the sorted ids from 0. The devkit has an order of its own.
+    order = dict(enumerate(wordnet_ids())) if named else _devkit_order(path, nearby)
+    numbers = {n: re.search(r"(?:^|\s)(\d+)$", line) for n, line in entries.items()}
+    return {n: order.get(int(match[1]), "") for n, match in numbers.items() if match}
+
+
+def _devkit_order(labels: Path, nearby: list[Path]) -> dict[int, str]:
+    from scipy.io import loadmat
+    from scipy.io.matlab import MatReadError
+
+    candidates = [labels.with_name("meta.mat"), *(p for p in nearby if p.name == "meta.mat")]
+    meta = next((path for path in candidates if path.is_file()), None)
+    if meta is None:
+        raise VcmError(
+            f"{labels}: its numbers mean nothing without the devkit's meta.mat beside it"
+        )
+    try:
+        synsets = loadmat(meta, squeeze_me=True)["synsets"]
+        return {int(synset["ILSVRC2012_ID"]): str(synset["WNID"]) for synset in synsets}
+    except (MatReadError, KeyError, ValueError) as error:
+        raise VcmError(f"{meta}: not the ImageNet devkit's meta.mat") from error

@@ -1,0 +1,58 @@
+"""The folder that is deployed: `bundle.json` and the weights."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from vcm_lightning.card import Card
+from vcm_lightning.codecs import CODECS, Codec
+from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.files import read_json, write_json
+from vcm_lightning.framing import Framing
+from vcm_lightning.images import PixelRule
+
+FORMAT_VERSION = 1
+MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
+
+
+@dataclass(frozen=True)
+class Bundle:
+    """`measured` records what the study found for this setting. Nothing acts on it."""
+
+    codec: Codec
+    quality: int
+    rule: PixelRule
+    framing: Framing
+    card: Card
+    measured: dict[str, Any]
+
+    def write(self, folder: Path) -> None:
+        sender = {
+            "codec": self.codec.name,
+            "codec_settings": self.codec.settings(),
+            "quality": self.quality,
+            "pixels": asdict(self.rule),
+            "framing": asdict(self.framing),
+        }
+        content = {"sender": sender, "receiver": self.card.to_json(), "measured": self.measured}
+        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | content)
+
+    @classmethod
+    def read(cls, folder: Path) -> "Bundle":
+        path = folder / MANIFEST
+        if not path.is_file():
+            raise VcmError(f"{folder}: not a bundle (it has no {MANIFEST})")
+        content = read_json(path, FORMAT_VERSION)
+        try:
+            sender = content["sender"]
+            codec = CODECS[sender["codec"]](**sender["codec_settings"])
+            return cls(
+                codec,
+                codec.check_quality(sender["quality"]),
+                PixelRule(**sender["pixels"]),
+                Framing(**sender["framing"]),
+                Card.from_json(content["receiver"]),
+                content.get("measured", {}),
+            )
+        except (AttributeError, KeyError, TypeError, VcmError) as error:
+            raise VcmError(f"{path}: damaged ({first_line(error)})") from error

@@ -1,0 +1,57 @@
+"""From a point of a study to a bundle."""
+
+from pathlib import Path
+
+from safetensors.torch import save
+
+from vcm_lightning.codecs import CODECS
+from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, Bundle
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import write_bytes
+from vcm_lightning.framing import Framing
+from vcm_lightning.images import PixelRule
+from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
+from vcm_lightning.results.recommendation import Advisor
+from vcm_lightning.results.records import Point
+from vcm_lightning.studies.steps import Steps
+
+
+def export_bundle(
+    advisor: Advisor, point: Point, folder: Path, onnx: bool, data: str | None
+) -> str:
+    """Writes the bundle, and returns the advice that goes with it."""
+    if folder.exists() and any(folder.iterdir()):
+        raise VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
+    records = advisor.records
+    advice, outcome = advisor.describe(point), advisor.quoted(point)
+    model = Steps(records.folder, records.manifest, data).model_of(point.record.run, point.quality)
+    files = {}
+    if isinstance(model.network, OnnxNetwork):
+        files[ONNX] = model.network.path.read_bytes()
+    else:
+        state = {name: tensor.contiguous() for name, tensor in model.network.state_dict().items()}
+        files[SAFETENSORS] = save(state)
+        if onnx or not model.card.rebuildable:
+            files[ONNX] = export_onnx(model.network, model.card)
+    run, facts = point.record.run, records.manifest["data"]
+    measured = {
+        "advice": advice,
+        "procedure": point.procedure,
+        "seed": run.seed,
+        "encoder": records.manifest["codecs"][run.codec]["encoder"],
+        "images": len(outcome.images),
+        "bits": int(outcome.bits.sum()),
+        "metrics": outcome.scores(),
+    }
+    bundle = Bundle(
+        CODECS[run.codec](**records.manifest["codecs"][run.codec]["settings"]),
+        point.quality,
+        PixelRule(facts["grey"], model.card.white),
+        Framing(**facts["framing"]),
+        model.card,
+        measured,
+    )
+    for name, content in files.items():
+        write_bytes(folder / name, content)
+    bundle.write(folder)  # Last, so that a folder with a manifest is whole.
+    return f"{advice}\n{folder / MANIFEST}"

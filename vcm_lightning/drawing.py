@@ -1,0 +1,67 @@
+"""Example pictures and predicted masks."""
+
+import colorsys
+from collections.abc import Sequence
+from io import BytesIO
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from vcm_lightning.images import Pixels, png_bytes, resize, size_of, with_planes
+
+TILE_WIDTH = 240
+_CAPTION_HEIGHT = 20
+_GAP = 4
+# Hues a golden angle apart, in three brightnesses, keep neighbouring classes distinct.
+_PALETTE = np.uint8(
+    [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.85, (255, 190, 125)[i % 3]) for i in range(256)]
+)
+
+
+def tile(image: Pixels) -> Pixels:
+    """The image at a width that leaves room for a caption. Enlarging keeps its blocks sharp."""
+    width, height = size_of(image)
+    if width > TILE_WIDTH:
+        return resize(image, (TILE_WIDTH, max(1, height * TILE_WIDTH // width)))
+    factor = TILE_WIDTH // max(width, height) or 1
+    return image.repeat(factor, axis=0).repeat(factor, axis=1)
+
+
+def captioned(image: Pixels, text: str) -> Pixels:
+    strip = Image.new("RGB", (size_of(image)[0], _CAPTION_HEIGHT), "white")
+    ImageDraw.Draw(strip).text((2, 2), text, "black", ImageFont.load_default(13))
+    return np.concatenate([np.asarray(strip), with_planes(image, 3)])
+
+
+def overlay(image: Pixels, labels: NDArray) -> Pixels:
+    """Each class's colour over the image. Pixels without a class stay as they are."""
+    image = with_planes(image, 3)
+    fitted = Image.fromarray(labels.astype(np.int32)).resize(
+        size_of(image), Image.Resampling.NEAREST
+    )
+    labels = np.asarray(fitted)
+    blended = (0.35 * image + 0.65 * _PALETTE[labels % 256]).astype(np.uint8)
+    return np.where(labels[..., None] < 0, image, blended)
+
+
+def grid(rows: Sequence[Sequence[Pixels]]) -> Pixels:
+    """RGB tiles on white; each row is as tall as its own."""
+    width = max(size_of(cell)[0] for row in rows for cell in row) + _GAP
+    heights = [max(len(cell) for cell in row) + _GAP for row in rows]
+    sheet = np.full((sum(heights), width * max(map(len, rows)), 3), 255, np.uint8)
+    for top, row in zip(np.cumsum([0, *heights]), rows, strict=False):
+        for column, cell in enumerate(row):
+            sheet[top : top + len(cell), column * width : column * width + cell.shape[1]] = cell
+    return sheet
+
+
+def palette_png(labels: NDArray, class_count: int) -> bytes:
+    """A PNG whose pixel values are class indices, with colours to view them by."""
+    if class_count > 256:
+        return png_bytes(labels.astype(np.uint16))
+    mask = Image.fromarray(labels.astype(np.uint8))
+    mask.putpalette(_PALETTE.tobytes())
+    file = BytesIO()
+    mask.save(file, "PNG")
+    return file.getvalue()

@@ -1,0 +1,123 @@
+"""What became of each image at one quality. Every figure and interval follows from this."""
+
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.files import check_version, replacing
+from vcm_lightning.metrics.scores import SCORINGS, Counts, Floats
+from vcm_lightning.qualities import PRISTINE, quality_label
+
+FORMAT_VERSION = 1
+Integers = NDArray[np.int64]
+_ARRAYS = ("images", "pixels", "bits", "header_bits", "confusions")
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """Per-image arrays are in the order of `images`.
+
+    Attributes:
+        images: Sorted positions in the catalogue.
+        header_bits: -1 for a codec without parameter sets.
+        confusions: Rows of (image, true class, predicted class, how many).
+    """
+
+    task: str
+    classes: tuple[str, ...]
+    quality: int
+    images: Integers
+    pixels: Integers
+    bits: Integers
+    header_bits: Integers
+    confusions: Integers
+
+    def counts(self, weights: Floats | None = None) -> Counts:
+        """Summed over the images, or once for each row of `weights`."""
+        weights = np.ones(len(self.images)) if weights is None else weights
+        return Counts(*(weights @ counts for counts in self._counts_by_image))
+
+    def score(self, metric: str, weights: Floats | None = None) -> Floats:
+        return SCORINGS[self.task].metrics[metric](self.counts(weights))
+
+    def scores(self) -> dict[str, float]:
+        scoring, counts = SCORINGS[self.task], self.counts()
+        scores = {name: float(metric(counts)) for name, metric in scoring.metrics.items()}
+        if scoring.lists_classes:
+            name, metric = scoring.per_class
+            for label, value in zip(self.classes, metric(counts), strict=True):
+                scores[f"{name.lower()}/{label}"] = float(value)
+        return {name: value for name, value in scores.items() if not np.isnan(value)}
+
+    def bpp(self, weights: Floats | None = None) -> Floats:
+        weights = np.ones(len(self.images)) if weights is None else weights
+        return (weights @ self.bits) / (weights @ self.pixels)
+
+    def confusion_matrix(self) -> Integers:
+        """True classes down, predicted classes across."""
+        matrix = np.zeros((len(self.classes),) * 2, np.int64)
+        np.add.at(matrix, (self.confusions[:, 1], self.confusions[:, 2]), self.confusions[:, 3])
+        return matrix
+
+    def only(self, images: NDArray[np.integer]) -> "Outcome":
+        kept = np.isin(self.images, images)
+        arrays = {name: getattr(self, name)[kept] for name in _ARRAYS[:-1]}
+        rows = self.confusions[np.isin(self.confusions[:, 0], images)]
+        return replace(self, **arrays, confusions=rows)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each metric, with the columns that results files have."""
+        coded = self.quality != PRISTINE
+        totals = {
+            "quality": quality_label(self.quality),
+            "images": len(self.images),
+            "pixels": int(self.pixels.sum()),
+            "bits": int(self.bits.sum()) if coded else None,
+            "bpp": float(self.bpp()) if coded else None,
+            "header_bits": int(self.header_bits.sum()) if self.header_bits.min() >= 0 else None,
+        }
+        return [totals | {"metric": name, "value": value} for name, value in self.scores().items()]
+
+    @cached_property
+    def _counts_by_image(self) -> list[csr_array]:
+        image, truth, predicted, count = self.confusions.T
+        row = np.searchsorted(self.images, image)
+        shape = len(self.images), len(self.classes)
+        entries = (count * (truth == predicted), truth), (count, truth), (count, predicted)
+        return [csr_array((values, (row, column)), shape) for values, column in entries]
+
+
+def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
+    header = {
+        "format_version": FORMAT_VERSION,
+        "task": outcomes[0].task,
+        "classes": outcomes[0].classes,
+        "qualities": [outcome.quality for outcome in outcomes],
+    }
+    arrays = {f"{o.quality}/{name}": getattr(o, name) for o in outcomes for name in _ARRAYS}
+    with replacing(path) as file:
+        np.savez_compressed(file, header=json.dumps(header), **arrays)
+
+
+def load_outcomes(path: Path) -> dict[int, Outcome]:
+    try:
+        with np.load(path) as stored:
+            header = json.loads(str(stored["header"]))
+            check_version(header, FORMAT_VERSION, path)
+            task, classes = header["task"], tuple(header["classes"])
+            return {
+                q: Outcome(task, classes, q, *(stored[f"{q}/{name}"] for name in _ARRAYS))
+                for q in header["qualities"]
+            }
+    except (BadZipFile, EOFError, KeyError, ValueError) as error:
+        raise VcmError(
+            f"{path}: damaged; delete it to measure again ({first_line(error)})"
+        ) from error

@@ -1,0 +1,106 @@
+"""Each task's metrics, from counts summed over a data set.
+
+Counts have the classes on their last axis, and any leading axes for resamples.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+
+class Counts(NamedTuple):
+    """For each class: how many images or pixels were right, truly it, and predicted as it."""
+
+    hits: Floats
+    truths: Floats
+    predicted: Floats
+
+
+def accuracy(counts: Counts) -> Floats:
+    return _ratio(counts.hits.sum(-1), counts.truths.sum(-1), counts.truths.sum(-1) > 0)
+
+
+def class_precision(counts: Counts) -> Floats:
+    return _ratio(counts.hits, counts.predicted, counts.truths > 0)
+
+
+def class_recall(counts: Counts) -> Floats:
+    return _ratio(counts.hits, counts.truths, counts.truths > 0)
+
+
+def class_f1(counts: Counts) -> Floats:
+    return _ratio(2 * counts.hits, counts.truths + counts.predicted, counts.truths > 0)
+
+
+def class_iou(counts: Counts) -> Floats:
+    union = counts.truths + counts.predicted - counts.hits
+    return _ratio(counts.hits, union, union > 0)
+
+
+def _ratio(top: Floats, bottom: Floats, defined: NDArray[np.bool_]) -> Floats:
+    """NaN where not `defined`, which keeps a class out of the mean; 0 for any other 0/0."""
+    return np.where(defined, top / np.where(bottom > 0, bottom, 1), np.nan)
+
+
+def _macro(per_class: Callable[[Counts], Floats]) -> Callable[[Counts], Floats]:
+    def mean(counts: Counts) -> Floats:
+        values = per_class(counts)
+        defined = (~np.isnan(values)).sum(-1)
+        return _ratio(np.nansum(values, -1), defined, defined > 0)
+
+    return mean
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How a task is scored.
+
+    Attributes:
+        curve: The metric of rate–accuracy curves and BD-rates, and of choices on validation data.
+        guard: The metric that recommendations protect, in which rare classes count.
+        per_class: The name and function of the figure that shows which class suffers.
+        lists_classes: Whether that figure is among the results for every class.
+    """
+
+    metrics: dict[str, Callable[[Counts], Floats]]
+    curve: str
+    guard: str
+    per_class: tuple[str, Callable[[Counts], Floats]]
+    lists_classes: bool
+
+
+SCORINGS = {
+    "classification": Scoring(
+        {
+            "top1": accuracy,
+            "precision": _macro(class_precision),
+            "recall": _macro(class_recall),
+            "f1": _macro(class_f1),
+        },
+        curve="top1",
+        guard="f1",
+        per_class=("recall", class_recall),
+        lists_classes=False,
+    ),
+    "segmentation": Scoring(
+        {"miou": _macro(class_iou), "pixel_accuracy": accuracy},
+        curve="miou",
+        guard="miou",
+        per_class=("IoU", class_iou),
+        lists_classes=True,
+    ),
+}
+
+TITLES = {
+    "top1": "top-1 accuracy",
+    "precision": "macro precision",
+    "recall": "macro recall",
+    "f1": "macro F1",
+    "miou": "mIoU",
+    "pixel_accuracy": "pixel accuracy",
+}

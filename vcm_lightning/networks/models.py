@@ -1,0 +1,96 @@
+"""A network with its preprocessing, and the meaning of its output for each task."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from vcm_lightning.card import Card
+from vcm_lightning.drawing import captioned, overlay, palette_png
+from vcm_lightning.images import Pixels, with_planes
+
+SaveFile = Callable[[str, bytes], str]
+"""Takes a suffix and a file's content, and returns the path that it wrote."""
+
+
+class Model(nn.Module, ABC):
+    """Takes N × height × width × planes on a scale of 0 to 255, and gives logits along axis 1."""
+
+    task: ClassVar[str]
+    default_network: ClassVar[str]
+    resizes: ClassVar[bool]
+    """Whether the network needs every image at one size."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, network: nn.Module, card: Card) -> None:
+        super().__init__()
+        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.card = card
+        mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (card.mean, card.std))
+        self.register_buffer("scale", 1 / (255 * std), persistent=False)
+        self.register_buffer("shift", -mean / std, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.all_outputs(images)[0]
+
+    def all_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
+        """The logits, then those of any auxiliary heads."""
+        planar = images.permute(0, 3, 1, 2).to(self.scale.dtype)
+        inputs = torch.addcmul(self.shift, planar, self.scale)
+        outputs = self.network(inputs.contiguous(memory_format=torch.channels_last))
+        return outputs if isinstance(outputs, tuple) else (outputs,)
+
+    @abstractmethod
+    def aligned(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
+        """Float32 logits for targets of the given (height, width), where targets have a size."""
+
+    def predict(self, images: Tensor) -> Tensor:
+        return self.aligned(self(images), images.shape[1:3]).argmax(1)
+
+    @abstractmethod
+    def answer(self, labels: NDArray, save: SaveFile) -> str:
+        """One image's prediction as text for users."""
+
+    @abstractmethod
+    def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
+        """An RGB picture of one image with its prediction or its truth."""
+
+
+class Classifier(Model):
+    task = "classification"
+    default_network = "resnet50.tv_in1k"
+    resizes = True
+
+    def aligned(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
+        return logits.float()
+
+    def answer(self, labels: NDArray, save: SaveFile) -> str:
+        return self.card.classes[int(labels)]
+
+    def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
+        return captioned(image, self.card.classes[int(labels)])
+
+
+class Segmenter(Model):
+    task = "segmentation"
+    default_network = "deeplabv3plus_resnet50"
+    resizes = False
+
+    def aligned(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
+        return F.interpolate(logits.float(), size, mode="bilinear", align_corners=False)
+
+    def answer(self, labels: NDArray, save: SaveFile) -> str:
+        return save(".png", palette_png(labels, len(self.card.classes)))
+
+    def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
+        return np.concatenate([with_planes(image, 3), overlay(image, labels)])
+
+
+MODELS: dict[str, type[Model]] = {model.task: model for model in (Classifier, Segmenter)}

@@ -1,0 +1,130 @@
+"""Where a model comes from: a name, a file or the user's own module, and the data it meets."""
+
+import copy
+from collections import Counter
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+from typing import Any
+
+from torch import nn
+
+from vcm_lightning.card import CUSTOM_NETWORK, Card
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.imagenet import wordnet_ids
+from vcm_lightning.errors import VcmError
+from vcm_lightning.networks import zoo
+from vcm_lightning.networks.models import MODELS, Model
+from vcm_lightning.networks.onnx import OnnxNetwork
+from vcm_lightning.networks.weights import Weights, read_weights
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Everything needed to build a model as it is before training.
+
+    Attributes:
+        trained: Whether it already knows the card's classes.
+    """
+
+    card: Card
+    trained: bool
+    pretrained: bool = False
+    weights: Weights | None = None
+    module: nn.Module | None = None
+
+    def build(self) -> Model:
+        if self.module is not None:
+            network = copy.deepcopy(self.module)
+        elif self.weights is not None and not self.card.rebuildable:
+            network = OnnxNetwork(self.weights.path, self.card)
+        else:
+            network = zoo.create_network(self.card, self.pretrained, keep_head=self.trained)
+        if self.weights is not None:
+            self.weights.load_into(network, self.card.network)
+        return MODELS[self.card.task](network, self.card)
+
+    def specialists(self) -> dict[int, "Origin"]:
+        files = self.weights.specialists if self.weights else {}
+        return {q: replace(self, weights=read_weights(path)) for q, path in files.items()}
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    """What the user said about the model. None leaves a choice to the weights or the data."""
+
+    task: str
+    network: str | nn.Module | None = None
+    weights: Path | None = None
+    pretrained: bool = True
+    classes: list[str | int] | None = None
+    input_size: int | tuple[int, int] | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+
+    @property
+    def module(self) -> nn.Module | None:
+        return self.network if isinstance(self.network, nn.Module) else None
+
+    def resolve(self, data: Catalogue) -> Origin:
+        module = self.module
+        if self.weights is not None:
+            weights = read_weights(self.weights)
+            origin = Origin(self._card_of(weights, data), True, weights=weights, module=module)
+        else:
+            origin = self._untuned(data, module)
+        if unknown := [name for name in data.listing.classes if name not in origin.card.classes]:
+            raise VcmError(
+                f"{self.weights or 'classes'}: does not have the data's class {unknown[0]!r} "
+                f"(it has {', '.join(origin.card.classes[:8])})"
+            )
+        return origin
+
+    def _given(self) -> dict[str, Any]:
+        side = self.input_size
+        given = {
+            "task": self.task,
+            "network": self.network if self.module is None else CUSTOM_NETWORK,
+            "classes": self.classes and tuple(map(str, self.classes)),
+            "input_size": (side, side) if isinstance(side, int) else side and tuple(side),
+            "mean": self.mean and tuple(self.mean),
+            "std": self.std and tuple(self.std),
+        }
+        return {name: value for name, value in given.items() if value is not None}
+
+    def _card_of(self, weights: Weights, data: Catalogue) -> Card:
+        given = self._given()
+        for name in given.keys() & weights.stated.keys():
+            if given[name] != weights.stated[name]:
+                raise VcmError(
+                    f"{weights.path}: was made with {name} {weights.stated[name]}, not {given[name]}"
+                )
+        known = weights.stated | given
+        known["white"] = known.get("white") or data.rule.white
+        if not MODELS[self.task].resizes:
+            known.setdefault("input_size", None)
+        if missing := [field.name for field in fields(Card) if field.name not in known]:
+            raise VcmError(
+                f"{weights.path}: does not state its {', '.join(missing)}; a guess could give "
+                "wrong figures, so set each as an option"
+            )
+        if known["network"] == CUSTOM_NETWORK and "network" not in given:
+            raise VcmError(f"{weights.path}: is for a network of your own; name it as `network`")
+        return Card(**known)
+
+    def _untuned(self, data: Catalogue, module: nn.Module | None) -> Origin:
+        given = self._given()
+        name = given.setdefault("network", MODELS[self.task].default_network)
+        typical = data.framing.size(Counter(data.sizes).most_common(1)[0][0])
+        if module is not None:
+            usual = zoo.Preprocessing(typical if MODELS[self.task].resizes else None)
+        else:
+            zoo.check_name(self.task, name)
+            usual = zoo.usual_preprocessing(name, typical, data.rule.grey)
+        published = self.pretrained and zoo.knows_imagenet(name)
+        classes = data.listing.classes or (wordnet_ids() if published else ())
+        card = Card(**({"classes": classes, "white": data.rule.white} | vars(usual) | given))
+        # A module of the user's own is taken to be trained if they say what its outputs mean.
+        trained = (published and card.classes == wordnet_ids()) or (
+            module is not None and self.classes is not None
+        )
+        return Origin(card, trained, self.pretrained, module=module)

@@ -1,0 +1,77 @@
+"""Networks by name: ours, and any of timm's."""
+
+from dataclasses import dataclass
+
+import timm
+from torch import nn
+
+from vcm_lightning.card import Card
+from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.networks.cnn3 import Cnn3
+from vcm_lightning.networks.deeplab import deeplabv3plus_resnet18, deeplabv3plus_resnet50
+
+CNN3 = "cnn3"
+CNN3_LONGEST_SIDE = 224
+_SEGMENTERS = {build.__name__: build for build in (deeplabv3plus_resnet18, deeplabv3plus_resnet50)}
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    input_size: tuple[int, int] | None
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+
+
+def check_name(task: str, name: str) -> None:
+    if task == "segmentation":
+        if name not in _SEGMENTERS:
+            raise VcmError(f"network: {name!r} is not one of {', '.join(_SEGMENTERS)}")
+    elif name != CNN3:
+        try:
+            known = timm.is_model(name) and timm.get_pretrained_cfg(name) is not None
+        except RuntimeError:  # A tag that this architecture does not have.
+            known = False
+        if not known:
+            raise VcmError(f"network: {name!r} is neither {CNN3} nor a classifier in timm")
+
+
+def usual_preprocessing(name: str, typical_size: tuple[int, int], grey: bool) -> Preprocessing:
+    """What the published weights expect; CNN3 has none, so it follows the data."""
+    if name == CNN3:
+        scale = min(1, CNN3_LONGEST_SIDE / max(typical_size))
+        width, height = (max(32, round(side * scale)) for side in typical_size)
+        planes = 1 if grey else 3
+        return Preprocessing((width, height), (0.5,) * planes, (0.25,) * planes)
+    if not timm.is_model(name):
+        return Preprocessing(None)
+    published = timm.get_pretrained_cfg(name)
+    _, height, width = published.input_size
+    return Preprocessing((width, height), tuple(published.mean), tuple(published.std))
+
+
+def knows_imagenet(name: str) -> bool:
+    """Whether the published weights end in ImageNet's thousand classes."""
+    return timm.is_model(name) and timm.get_pretrained_cfg(name).num_classes == 1000
+
+
+def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.Module:
+    """`pretrained` loads the published backbone, and `keep_head` its classifier too."""
+    check_name(card.task, card.network)
+    count = len(card.classes)
+    if card.network == CNN3:
+        return Cnn3(count, card.planes)
+    try:
+        if card.network in _SEGMENTERS:
+            return _SEGMENTERS[card.network](count, pretrained)
+        network = timm.create_model(
+            card.network, pretrained, num_classes=count, in_chans=card.planes
+        )
+    except Exception as error:  # The hub's client raises its own kinds, and its transport's.
+        if not pretrained:
+            raise
+        raise VcmError(
+            f"network: the weights of {card.network} could not be fetched ({first_line(error)})"
+        ) from error
+    if pretrained and not keep_head and count == network.pretrained_cfg["num_classes"]:
+        network.reset_classifier(count)
+    return network

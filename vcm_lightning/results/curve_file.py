@@ -1,0 +1,69 @@
+"""Rate–accuracy curves from CSV files, ours or CompressAI-Vision's."""
+
+import csv
+import math
+from io import StringIO
+from pathlib import Path
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_text
+
+_COLUMN_PAIRS = (("bpp", "value"), ("avg_bpp", "end_accuracy"))
+_CURVE_METRICS = ("top1", "miou", "map50")
+_CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
+
+Row = dict[str, str]
+
+
+def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list[float]]:
+    """Rates, and accuracies as fractions. Rows without a rate are pristine, and are skipped."""
+    rows, (rate, value), decimal_comma = _table(path)
+    rows = {line: row for line, row in rows.items() if row.get(rate)}
+    if present := {row["metric"] for row in rows.values() if row.get("metric")}:
+        wanted = metric or next((name for name in _CURVE_METRICS if name in present), None)
+        if wanted is not None:
+            rows = {line: row for line, row in rows.items() if row.get("metric") == wanted}
+    for column in _CURVE_COLUMNS:
+        if len({row[column] for row in rows.values() if row.get(column)}) > 1:
+            raise VcmError(f"{path}: holds several curves, which differ in {column}; keep one")
+    if len(rows) < 2:
+        raise VcmError(f"{path}: needs at least two points" + (f" of {metric}" if metric else ""))
+
+    def number(line: int, column: str) -> float:
+        text = rows[line].get(column, "")
+        digits = text.removesuffix("%").replace(",", "." if decimal_comma else ",")
+        try:
+            parsed = float(digits)
+        except ValueError:
+            parsed = math.nan
+        if not 0 <= parsed < math.inf or (column == rate and not parsed):
+            raise VcmError(f"{path}, line {line}: {column} is {text!r}, not a positive number")
+        return parsed
+
+    rates, values = ([number(line, column) for line in rows] for column in (rate, value))
+    percent = max(values) > 1 or any(row[value].endswith("%") for row in rows.values())
+    return rates, [v / 100 for v in values] if percent else values
+
+
+def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
+    """The rows below the header by line number, its two columns, and if commas are decimal."""
+    text = read_text(path)
+    for delimiter in ",;\t":
+        reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
+        try:
+            lines = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}
+        except csv.Error as error:
+            raise VcmError(f"{path}: not a CSV file ({error})") from error
+        for top, cells in lines.items():
+            header = [cell.lower().replace(" ", "_") for cell in cells]
+            pair = next((pair for pair in _COLUMN_PAIRS if set(pair) <= set(header)), None)
+            if pair is None:
+                continue
+            below = {n: row for n, row in lines.items() if n > top and row != cells}
+            if any(header.count(column) > 1 for column in pair):
+                raise VcmError(f"{path}: has two columns named {' or '.join(pair)}")
+            if long := [n for n, row in below.items() if any(row[len(header) :])]:
+                raise VcmError(f"{path}, line {long[0]}: has more cells than the header")
+            rows = {n: dict(zip(header, row, strict=False)) for n, row in below.items()}
+            return rows, pair, delimiter != ","
+    raise VcmError(f"{path}: needs the columns bpp and value, or avg_bpp and end_accuracy")

@@ -1,0 +1,172 @@
+"""The cheapest setting that is accurate enough, chosen on validation data and put in words."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+import numpy as np
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.results.records import Point, Records
+from vcm_lightning.results.resampling import central_95, resampling_weights
+from vcm_lightning.results.wording import percent, sent_size
+
+Meter = Callable[[Point], Outcome | None]
+"""Gives a point's test outcome in float32, or None if that has not been measured."""
+
+_ROUNDING = 1e-9
+
+
+class NoSettingError(VcmError):
+    """No setting can be recommended. The message is the advice."""
+
+
+class Advisor:
+    def __init__(
+        self, records: Records, metric: str | None, max_drop: float | None, meter: Meter
+    ) -> None:
+        self.records, self.meter = records, meter
+        self.metric = metric or records.scoring.guard
+        self.max_drop: float = records.manifest["max_drop"] if max_drop is None else max_drop
+        if self.metric not in records.scoring.metrics:
+            raise VcmError(f"metric: {metric!r} is not one of {', '.join(records.scoring.metrics)}")
+        if not 0 <= self.max_drop <= 100:
+            raise VcmError(f"max_drop: {max_drop} is not between 0 and 100 percentage points")
+        self.title = TITLES[self.metric]
+        self.points = records.points("test")
+        references = self._settings([p for p in self.points if p.quality == PRISTINE])
+        if not references:
+            raise VcmError(
+                f"{records.folder}: has no results yet; run the study again to finish it"
+            )
+        self.pristine_score, self.reference = max(references, key=lambda setting: setting[0])
+
+    def advice(self) -> str:
+        try:
+            return self.describe(self.choose())
+        except NoSettingError as error:
+            return str(error)
+
+    def choose(
+        self,
+        procedure: str | None = None,
+        quality: int | None = None,
+        codec: str | None = None,
+        seed: int | None = None,
+    ) -> Point:
+        """Among the points that match. Naming the quality takes it whatever it loses."""
+        wanted = {"procedure": procedure, "quality": quality, "codec": codec, "seed": seed}
+        points = [point for point in self.points if point.quality != PRISTINE]
+        for name, value in wanted.items():
+            values = [getattr(p if name in Point._fields else p.record.run, name) for p in points]
+            if value is not None and value not in values:
+                held = ", ".join(map(str, dict.fromkeys(values)))
+                raise VcmError(f"{name}: the study has no result for {value}, only for {held}")
+            points = [p for p, v in zip(points, values, strict=True) if value in (None, v)]
+        settings = self._settings(points)
+        if quality is not None:
+            return max(settings, key=lambda setting: setting[0])[1]
+        self._require_enough_images()
+        floor = self.pristine_score - self.max_drop / 100 - _ROUNDING
+        if good := [(score, point) for score, point in settings if score >= floor]:
+            return min(good, key=lambda s: (self._choosing(s[1]).bits.sum(), -s[0]))[1]
+        score, nearest = max(settings, key=lambda setting: setting[0])
+        raise NoSettingError(
+            f"No tested setting is good enough: none keeps {self.title} within {self.max_drop:g} "
+            f"points of pristine. The nearest, {self._name(nearest)}, loses "
+            f"{100 * (self.pristine_score - score):.1f} on validation data. Try better qualities "
+            "or fine-tuning, or allow a larger drop."
+        )
+
+    def quoted(self, point: Point) -> Outcome:
+        """The point on test images that had no part in choosing it."""
+        outcome = self.meter(point) or point.outcome("test")
+        return outcome.only(np.setdiff1d(outcome.images, self.records.images["choosing"]))
+
+    def describe(self, point: Point) -> str:
+        outcome, pristine = self.quoted(point), self.quoted(self.reference)
+        count, facts = len(outcome.images), self.records.images
+        weights = resampling_weights(facts["groups"][outcome.images])
+        score, reference = float(outcome.score(self.metric)), float(pristine.score(self.metric))
+        resampled = outcome.score(self.metric, weights)
+        low, high = central_95(resampled)
+        # Resampling cannot see errors that did not happen; the rule of three allows for them.
+        unseen = 3 / len(np.unique(facts["groups"][outcome.images]))
+        low = max(0, min(low, score - unseen))
+        worst_drop = central_95(pristine.score(self.metric, weights) - resampled)[1]
+        worst_drop = max(worst_drop, reference - score + unseen)
+        sizes = outcome.bits / 8
+        change = sizes.sum() / facts["file_bytes"][outcome.images].sum() - 1
+        sentences = [
+            f"Use {self._name(point)}, for {sent_size(self.records.manifest['data'])}.",
+            f"On {count:,} test images, {self.title} is {percent(score)} (95% interval "
+            f"{percent(low)} to {percent(high)}), against {percent(reference)} on pristine images.",
+            f"An image takes {sizes.mean():,.0f} bytes on average and "
+            f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
+            f"{'more' if change > 0 else 'less'} than the source files.",
+            self._worst_class(outcome, pristine),
+        ]
+        if 100 * (reference - score) > self.max_drop + _ROUNDING:
+            sentences.append(
+                f"Take care: on the test images it loses {100 * (reference - score):.1f} points, "
+                f"more than the {self.max_drop:g} allowed."
+            )
+        elif 100 * worst_drop > self.max_drop:
+            sentences.append(
+                f"There are too few test images to rule out a loss of {100 * worst_drop:.1f} points."
+            )
+        if self.meter(point) is None or self.meter(self.reference) is None:
+            sentences.append(f"Measured in {self.records.manifest['settings']['precision']}.")
+        return " ".join(sentences)
+
+    def _choosing(self, point: Point) -> Outcome:
+        half = self.records.images["choosing"]
+        return (
+            point.outcome("val")
+            if point.record.outcomes("val")
+            else point.outcome("test").only(half)
+        )
+
+    def _settings(self, points: list[Point]) -> list[tuple[float, Point]]:
+        """For each setting: its mean over the seeds on validation data, and its best seed."""
+        scored = defaultdict(list)
+        for point in points:
+            run = point.record.run
+            score = float(np.nan_to_num(self._choosing(point).score(self.metric)))
+            scored[point.procedure, run.codec, run.train_quality, point.quality].append(
+                (score, point)
+            )
+        return [
+            (float(np.mean([score for score, _ in seeds])), max(seeds, key=lambda s: s[0])[1])
+            for seeds in scored.values()
+        ]
+
+    def _require_enough_images(self) -> None:
+        count = len(self._choosing(self.reference).images)
+        needed = math.ceil(100 / max(self.max_drop, 1))
+        if count < needed:
+            raise NoSettingError(
+                f"There are too few images to tell: seeing a loss of {self.max_drop:g} points takes "
+                f"at least {needed} images to choose on, and this study has {count}."
+            )
+
+    def _name(self, point: Point) -> str:
+        run, setting = point.record.run, self.records.setting
+        model = f"the {point.procedure} model"
+        if run.train_quality not in (None, point.quality):
+            model += f" trained at {setting(run.codec, run.train_quality)}"
+        return f"{run.codec} at {setting(run.codec, point.quality)} with {model}"
+
+    def _worst_class(self, outcome: Outcome, pristine: Outcome) -> str:
+        name, per_class = self.records.scoring.per_class
+        before, after = per_class(pristine.counts()), per_class(outcome.counts())
+        worst = int(np.nan_to_num(before - after).argmax())
+        if not before[worst] > after[worst]:
+            return "No class does worse than on pristine images."
+        return (
+            f"The class that suffers most is {outcome.classes[worst]}: its {name} falls "
+            f"from {percent(before[worst])} to {percent(after[worst])}."
+        )

@@ -1,0 +1,170 @@
+"""A study's folder, as everything downstream reads it."""
+
+from collections import defaultdict
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vcm_lightning.codecs import CODECS
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_json, write_json
+from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
+from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.qualities import PRISTINE
+
+FORMAT_VERSION = 1
+MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One set of weights, or one progressive fit, and what it is tested at.
+
+    Attributes:
+        folder: Below the study's folder, as `weights` is.
+        weights: The file to test, or None for the network's published weights.
+        listed: For each procedure that the run serves, the qualities that count as its results.
+    """
+
+    folder: str
+    procedure: str
+    codec: str
+    seed: int
+    variant: str
+    train_quality: int | None
+    weights: str | None
+    qualities: list[int]
+    listed: dict[str, list[int]]
+
+    def write(self, study: Path) -> None:
+        write_json(
+            study / self.folder / "run.json", {"format_version": FORMAT_VERSION} | asdict(self)
+        )
+
+
+class Record:
+    """A run, with whatever it has finished."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        labels = read_json(folder / "run.json", FORMAT_VERSION)
+        self.run = Run(**{name: labels[name] for name in Run.__dataclass_fields__})
+        self._outcomes: dict[str, dict[int, Outcome]] = {}
+
+    def outcomes(self, split: str) -> dict[int, Outcome]:
+        if split not in self._outcomes:
+            path = self.folder / f"{split}.npz"
+            self._outcomes[split] = load_outcomes(path) if path.exists() else {}
+        return self._outcomes[split]
+
+    @cached_property
+    def fit(self) -> dict[str, Any] | None:
+        path = self.folder / "fit.json"
+        return read_json(path, FORMAT_VERSION) if path.exists() else None
+
+
+class Point(NamedTuple):
+    procedure: str
+    record: Record
+    quality: int
+
+    def outcome(self, split: str) -> Outcome:
+        return self.record.outcomes(split)[self.quality]
+
+
+class Records:
+    """What the folder held when this was made."""
+
+    def __init__(self, folder: Path) -> None:
+        if not (folder / MANIFEST).is_file():
+            raise VcmError(f"{folder}: not a study's folder (it has no {MANIFEST})")
+        self.folder = folder
+        self.manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
+        self.scoring = SCORINGS[self.manifest["settings"]["task"]]
+        self.procedures: list[str] = self.manifest["procedures"]
+        self.codecs: list[str] = list(self.manifest["codecs"])
+        self.all = [Record(path.parent) for path in sorted(folder.glob("runs/*/*/run.json"))]
+
+    @cached_property
+    def images(self) -> dict[str, NDArray]:
+        """For each image: its `names`, `groups` and `file_bytes`; and the `choosing` half."""
+        with np.load(self.folder / IMAGE_FACTS) as stored:
+            return dict(stored)
+
+    def qualities(self, codec: str) -> list[int]:
+        return self.manifest["codecs"][codec]["qualities"]
+
+    def setting(self, codec: str, quality: int) -> str:
+        return "pristine" if quality == PRISTINE else f"{CODECS[codec].scale.unit} {quality}"
+
+    @cached_property
+    def chosen(self) -> list[Record]:
+        """The runs of each procedure's best variant on validation data."""
+        families = defaultdict(list)
+        for record in self.all:
+            families[record.run.procedure, record.run.codec].append(record)
+        best = {key: self._best_variant(family) for key, family in families.items()}
+        return [r for r in self.all if r.run.variant == best[r.run.procedure, r.run.codec]]
+
+    def points(self, split: str, every_variant: bool = False) -> list[Point]:
+        """In the order of the procedures, then of the codecs."""
+        records = self.all if every_variant else self.chosen
+        return [
+            Point(procedure, record, quality)
+            for procedure in self.procedures
+            for record in sorted(records, key=self._order)
+            for quality in record.run.listed.get(procedure, ())
+            if quality in record.outcomes(split)
+        ]
+
+    def curves(self, procedure: str, codec: str) -> dict[int, list[Point]]:
+        """For each seed that has tested every quality once: its points, best quality first."""
+        ours = [
+            p
+            for p in self.points("test")
+            if (p.procedure, p.record.run.codec) == (procedure, codec)
+        ]
+        return self._whole_curves(ours, codec)
+
+    def _whole_curves(self, points: list[Point], codec: str) -> dict[int, list[Point]]:
+        qualities, by_seed = self.qualities(codec), defaultdict(list)
+        for point in points:
+            if point.quality != PRISTINE:
+                by_seed[point.record.run.seed].append(point)
+        return {
+            seed: sorted(curve, key=lambda point: qualities.index(point.quality))
+            for seed, curve in sorted(by_seed.items())
+            if sorted(point.quality for point in curve) == sorted(qualities)
+        }
+
+    def _best_variant(self, family: list[Record]) -> str:
+        """By the mean of the main metric over the qualities, and over the seeds that all have."""
+        points: dict[str, list[Point]] = {record.run.variant: [] for record in family}
+        if len(points) == 1:
+            return family[0].run.variant
+        for record in family:
+            run = record.run
+            done = [q for q in run.listed.get(run.procedure, ()) if q in record.outcomes("val")]
+            points[run.variant] += [Point(run.procedure, record, quality) for quality in done]
+        curves = {v: self._whole_curves(ours, family[0].run.codec) for v, ours in points.items()}
+        curves = {variant: by_seed for variant, by_seed in curves.items() if by_seed}
+        if not curves:
+            return family[0].run.variant
+        shared = set.intersection(*map(set, curves.values()))
+
+        def standing(variant: str) -> float:
+            ours = [p for seed in shared or curves[variant] for p in curves[variant][seed]]
+            return float(np.mean([p.outcome("val").score(self.scoring.curve) for p in ours]))
+
+        return max(curves, key=standing)
+
+    def _order(self, record: Record) -> tuple[int, str, int, int]:
+        run = record.run
+        rank = (
+            -1 if run.train_quality is None else self.qualities(run.codec).index(run.train_quality)
+        )
+        return self.codecs.index(run.codec), run.variant, run.seed, rank

@@ -1,0 +1,45 @@
+"""What a study does for each task when the user does not say."""
+
+from dataclasses import dataclass
+
+FROM_SCRATCH_LEARNING_RATE = 1e-3
+PUBLISHED_LEARNING_RATE = 1e-5
+"""For fine-tuning weights that came already trained on the data's classes."""
+FINE_TUNING_LEARNING_RATE = 1e-4
+
+STEEL_NETWORK = "cnn3"
+STEEL_QUALITIES = [5, 10, 20, 30, 40, 50, 60]
+STEEL_BATCH_SIZE = 30
+STEEL_AUGMENTATION = {"flip": True, "flip_vertical": True, "rotate": 20.0, "zoom": [1.0, 1.2]}
+
+
+@dataclass(frozen=True)
+class TaskDefaults:
+    """`epochs` and `learning_rate` teach a published backbone new classes."""
+
+    model: str
+    data: str
+    reader: str
+    epochs: int
+    learning_rate: float
+    alpha: float
+
+
+TASKS = {
+    "classification": TaskDefaults(
+        "vcm_lightning.tasks.Classification",
+        "vcm_lightning.datamodules.ClassificationData",
+        "vcm_lightning.datasets.classification.ClassificationFolders",
+        epochs=20,
+        learning_rate=1e-4,
+        alpha=3.84,
+    ),
+    "segmentation": TaskDefaults(
+        "vcm_lightning.tasks.Segmentation",
+        "vcm_lightning.datamodules.SegmentationData",
+        "vcm_lightning.datasets.segmentation.SegmentationFolders",
+        epochs=40,
+        learning_rate=5e-4,
+        alpha=1.0,
+    ),
+}

@@ -1,0 +1,47 @@
+"""`study.json`: what a folder's results depend on, so that other settings never mix in."""
+
+from pathlib import Path
+from typing import Any
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_json
+from vcm_lightning.results.records import FORMAT_VERSION, MANIFEST
+from vcm_lightning.studies.options import PROCEDURES
+
+Manifest = dict[str, Any]
+
+
+def existing_manifest(folder: Path) -> Manifest | None:
+    """None for a folder that is free to use."""
+    if (folder / MANIFEST).is_file():
+        return read_json(folder / MANIFEST, FORMAT_VERSION)
+    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+        raise VcmError(f"{folder}: is not empty and holds no study; choose another --out")
+    return None
+
+
+def extended(folder: Path, old: Manifest | None, new: Manifest) -> Manifest:
+    """The folder's manifest after this command, which may add procedures and codecs."""
+    if old is None:
+        return new
+    compared = [(old["settings"], new["settings"], "")]
+    shared = old["codecs"].keys() & new["codecs"].keys()
+    compared += [(old["codecs"][name], new["codecs"][name], f"{name} ") for name in shared]
+    for before, now, owner in compared:
+        for name, value in now.items():
+            if before.get(name) != value:
+                # Fingerprints mean nothing to the reader.
+                detail = (
+                    "" if name in ("data", "weights") else f" was {before.get(name)}, not {value}"
+                )
+                raise VcmError(
+                    f"{folder}: holds a different study ({owner}{name}{detail or ' changed'}); "
+                    "choose another --out"
+                )
+    procedures = {*old["procedures"], *new["procedures"]}
+    return new | {
+        "procedures": [name for name in PROCEDURES[new["settings"]["study"]] if name in procedures],
+        "codecs": old["codecs"] | new["codecs"],
+        "versions": old["versions"],
+        "hardware": old["hardware"],
+    }

@@ -1,0 +1,129 @@
+"""What a user can ask of a study."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from vcm_lightning.errors import VcmError
+
+PROCEDURES = {
+    "sweep": ("baseline",),
+    "finetune": ("baseline", "baseline_star", "da", "stability", "t0", "t1", "t2", "t3"),
+    "steel": ("matched", "cross", "augmented"),
+}
+ANCHORS = {"sweep": "baseline", "finetune": "t0", "steel": "matched"}
+
+
+@dataclass
+class StudyOptions:
+    """Options of a study.
+
+    Args:
+        study: Which study; usually given as the first argument.
+        data: The folder of labelled images.
+        out: The study's folder. The same command resumes it.
+        task: What the network does.
+        network: A timm name, cnn3, deeplabv3plus_resnet18 or deeplabv3plus_resnet50.
+        weights: Start from this checkpoint, state dict or ONNX file.
+        codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
+        qualities: The qualities or QPs to test; with several codecs, a list for each by name.
+        procedures: Which of the study's procedures to run. By default, all.
+        seeds: One run for each.
+        speed: The schedule's s. Several are tried, and one is chosen on validation data.
+        learning_rate: Of the procedures' fits. Several are tried likewise.
+        alpha: The weight of the KL terms. Several are tried likewise.
+        epochs: The length of fits that teach a network its classes: on pristine images, or steel's.
+        pristine_learning_rate: Of the fit on pristine images.
+        max_epochs: A cap on each fit that has no schedule to end it.
+        batch_size: Images in a training step, over all devices together.
+        send_size: The sender shrinks images to fit this side, or [width, height].
+        group_by: A regular expression. Paths that share its match stay in one split.
+        grey: Code one plane. By default, only if every image is grey.
+        classes: The name of each output in order, for weights that do not state them.
+        input_size: The side, or [width, height], that the network takes.
+        mean: Subtracted from each plane, on a scale of 0 to 1.
+        std: Each plane is then divided by this.
+        max_drop: The loss in percentage points that the report's recommendation allows.
+        codec_settings: Arguments for each codec by name, such as {vvc: {preset: medium}}.
+        reader: Arguments for the task's reader, such as --reader.ignore_label 255.
+        model: More arguments for the LightningModule, such as --model.optimizer sgd.
+        datamodule: More arguments for the LightningDataModule, such as --datamodule.workers 4.
+        trainer: Arguments for Lightning's Trainer, such as --trainer.devices 2.
+        dry_run: Check the data and print the plan, but train nothing.
+    """
+
+    study: Literal["sweep", "finetune", "steel"]
+    data: str
+    out: str
+    task: Literal["classification", "segmentation"] = "classification"
+    network: str | None = None
+    weights: str | None = None
+    codec: list[str] | str = "jpeg"
+    qualities: list[int] | dict[str, list[int]] | None = None
+    procedures: list[str] | str | None = None
+    seeds: list[int] | int = 0
+    speed: list[float] | float = 0.05
+    learning_rate: list[float] | float | None = None
+    alpha: list[float] | float | None = None
+    epochs: int | None = None
+    pristine_learning_rate: float | None = None
+    max_epochs: int | None = None
+    batch_size: int | None = None
+    send_size: int | tuple[int, int] | None = None
+    group_by: str | None = None
+    grey: bool | None = None
+    classes: list[str | int] | None = None
+    input_size: int | tuple[int, int] | None = None
+    mean: list[float] | None = None
+    std: list[float] | None = None
+    max_drop: float = 1.0
+    codec_settings: dict[str, Any] = field(default_factory=dict)
+    reader: dict[str, Any] = field(default_factory=dict)
+    model: dict[str, Any] = field(default_factory=dict)
+    datamodule: dict[str, Any] = field(default_factory=dict)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        known = PROCEDURES[self.study]
+        if unknown := [name for name in several(self.procedures) if name not in known]:
+            raise VcmError(f"procedures: {unknown[0]!r} is not one of {', '.join(known)}")
+        for name in (
+            "codec",
+            "qualities",
+            "procedures",
+            "seeds",
+            "speed",
+            "learning_rate",
+            "alpha",
+        ):
+            if getattr(self, name) == []:
+                raise VcmError(f"{name}: the list is empty")
+        positive = "speed", "learning_rate", "pristine_learning_rate", "epochs", "max_epochs"
+        for name in (*positive, "alpha", "seeds", "max_drop"):
+            for value in several(getattr(self, name)):
+                if not 0 <= value < 2**32 or (name in positive and not value):
+                    raise VcmError(f"{name}: {value} is out of range")
+        codecs = several(self.codec)
+        if isinstance(self.qualities, list) and len(codecs) > 1:
+            raise VcmError(
+                "qualities: each codec has its own scale; give {jpeg: [...], hevc: [...]}"
+            )
+        for name in ("qualities", "codec_settings"):
+            by_codec = getattr(self, name)
+            if isinstance(by_codec, dict) and (others := by_codec.keys() - set(codecs)):
+                raise VcmError(f"{name}: {min(others)!r} is not among the study's codecs")
+        if "max_epochs" in self.trainer:  # It must never cut a schedule short.
+            self.max_epochs = self.trainer.pop("max_epochs")
+
+    def wanted_procedures(self) -> list[str]:
+        """The baseline trains nothing and is the reference, and cross needs matched's weights."""
+        wanted = set(several(self.procedures) or PROCEDURES[self.study])
+        wanted |= {"baseline", "matched"} if "cross" in wanted else {"baseline"}
+        return [name for name in PROCEDURES[self.study] if name in wanted]
+
+
+def several(value: Any) -> list[Any]:
+    """An option that takes one value or a list, as a list without repeats."""
+    return (
+        [] if value is None else list(dict.fromkeys(value if isinstance(value, list) else [value]))
+    )

@@ -1,0 +1,166 @@
+"""The runs that each study is made of."""
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import yaml
+
+from vcm_lightning import configs
+from vcm_lightning.codecs import CODECS
+from vcm_lightning.networks.zoo import CNN3
+from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.results.records import Run
+from vcm_lightning.schedule import Schedule
+from vcm_lightning.studies import defaults
+from vcm_lightning.studies.options import several
+from vcm_lightning.studies.preparation import Study
+from vcm_lightning.studies.steps import Config, arguments, merged
+
+USUAL_EPOCHS_TO_PLATEAU = 8
+
+
+@dataclass(frozen=True)
+class Job:
+    """A run, and the fit that makes its weights if they do not exist yet.
+
+    Attributes:
+        start: The weights that the fit starts from, below the study's folder.
+        epochs: Passes over the training images, for the time left. A guess unless `exact`.
+    """
+
+    run: Run
+    fit: Config | None = None
+    start: str | None = None
+    epochs: int = 0
+    exact: bool = True
+
+
+class Planner:
+    def __init__(self, study: Study) -> None:
+        self.options, self.origin, self.manifest = study.options, study.origin, study.manifest
+        self.task = defaults.TASKS[self.options.task]
+        self.epochs = self._capped(self.options.epochs or self.task.epochs)
+        fresh = self.origin.card.network in (CNN3, "custom") or not self.origin.pretrained
+        fresh = fresh and not self.origin.trained
+        self.first_rate = defaults.FROM_SCRATCH_LEARNING_RATE if fresh else self.task.learning_rate
+
+    def stages(self) -> list[list[Job]]:
+        """The jobs of a stage are independent, and need only those of earlier stages."""
+        seeds, codecs = several(self.options.seeds), several(self.options.codec)
+        if self.options.study == "steel":
+            return [[job for seed in seeds for codec in codecs for job in self._steel(codec, seed)]]
+        pristine = {} if self.origin.trained else {seed: self._pristine(seed) for seed in seeds}
+        starts = {seed: job.run.weights for seed, job in pristine.items()}
+        jobs = [
+            job
+            for seed, codec, name in product(seeds, codecs, self.options.wanted_procedures())
+            for job in self._procedure(name, codec, seed, starts.get(seed, self.manifest["start"]))
+        ]
+        return [list(pristine.values()), jobs]
+
+    def _pristine(self, seed: int) -> Job:
+        folder = f"runs/pristine/seed{seed}"
+        codec = several(self.options.codec)[0]
+        weights = f"{folder}/checkpoints/last.ckpt"
+        run = Run(folder, "pristine", codec, seed, "", None, weights, [PRISTINE], {})
+        rate = self.options.pristine_learning_rate or self.first_rate
+        settings = arguments({"learning_rate": rate}, max_epochs=self.epochs)
+        return Job(run, merged(_procedure_config("baseline"), settings), None, self.epochs)
+
+    def _procedure(self, name: str, codec: str, seed: int, start: str | None) -> Iterator[Job]:
+        """What is tuned, and how many fits it takes, follows from the procedure's config."""
+        qualities = self.manifest["codecs"][codec]["qualities"]
+        everything = [PRISTINE, *qualities]
+        if name == "baseline":
+            folder = f"runs/{name}/{codec}_seed{seed}"
+            yield Job(
+                Run(folder, name, codec, seed, "", None, start, everything, {name: everything})
+            )
+            return
+        config = _procedure_config(name)
+        per_quality = isinstance(config.get("data", {}).get("init_args", {}).get("quality"), int)
+        for variant, fit in self._variants(config):
+            if "s" in variant:
+                scale = CODECS[codec].scale
+                serving = Schedule(scale.best, scale.worst, 1, variant["s"]).serving_epochs(
+                    qualities
+                )
+                run = _run(name, codec, seed, variant, None, qualities)
+                yield Job(run, fit, start, max(serving.values()) + 1)
+                continue
+            fit["trainer"]["max_epochs"] = self.options.max_epochs or fit["trainer"]["max_epochs"]
+            epochs = self._capped(USUAL_EPOCHS_TO_PLATEAU)
+            for quality in qualities if per_quality else [None]:
+                tested = [quality] if per_quality else everything
+                run = _run(name, codec, seed, variant, quality, tested, checkpoint="best")
+                trained = arguments(data={"quality": quality} if per_quality else {})
+                yield Job(run, merged(fit, trained), start, epochs, exact=False)
+
+    def _variants(self, config: Config) -> Iterator[tuple[dict[str, float], Config]]:
+        usual = defaults.FINE_TUNING_LEARNING_RATE
+        rates = several(self.options.learning_rate) or [
+            defaults.PUBLISHED_LEARNING_RATE if self.origin.trained else usual
+        ]
+        offered = {
+            "alpha": several(self.options.alpha) or [self.task.alpha],
+            "speed": several(self.options.speed),
+        }
+        taken = {name for c in config["trainer"]["callbacks"] for name in c["init_args"]}
+        names = [name for name in offered if name in taken]
+        for rate, *values in product(rates, *(offered[name] for name in names)):
+            chosen = dict(zip(names, values, strict=True))
+            fit = merged(copy.deepcopy(config), arguments({"learning_rate": rate}))
+            for callback in fit["trainer"]["callbacks"]:
+                given = callback["init_args"]
+                given.update({name: chosen[name] for name in names if name in given})
+            yield {"lr": rate} | {k.replace("speed", "s"): v for k, v in chosen.items()}, fit
+
+    def _steel(self, codec: str, seed: int) -> Iterator[Job]:
+        qualities = self.manifest["codecs"][codec]["qualities"]
+        everything, wanted = [PRISTINE, *qualities], self.options.wanted_procedures()
+        geometric = {"augmentation": defaults.STEEL_AUGMENTATION} | self.options.datamodule
+        for rate in several(self.options.learning_rate) or [self.first_rate]:
+            variant = {"lr": rate}
+            model = {"learning_rate": rate, "lr_schedule": "cosine"}
+            fits: list[tuple[Run, Config, int]] = []
+            for quality in everything if "matched" in wanted else ():
+                # The model trained on pristine images is the reference for recommendations.
+                trained = None if quality == PRISTINE else quality
+                listed = {"matched": [quality], "cross": qualities if trained is not None else []}
+                run = _run("matched", codec, seed, variant, trained, everything, listed)
+                data = {"quality": quality_label(quality) if trained is None else quality}
+                fits.append((run, data | {"augmentation": geometric["augmentation"]}, 1))
+            if "augmented" in wanted:
+                run = _run("augmented", codec, seed, variant, None, everything)
+                fits.append((run, {"quality": "tested", "repeat_qualities": True}, len(qualities)))
+            for run, data, passes in fits:
+                fit = arguments(model, data, max_epochs=self.epochs)
+                yield Job(run, fit, self.manifest["start"], passes * self.epochs)
+
+    def _capped(self, epochs: int) -> int:
+        return min(epochs, self.options.max_epochs or epochs)
+
+
+def _procedure_config(name: str) -> Config:
+    return yaml.safe_load((configs.FOLDER / "procedures" / f"{name}.yaml").read_bytes())
+
+
+def _run(
+    procedure: str,
+    codec: str,
+    seed: int,
+    variant: dict[str, float],
+    train_quality: int | None,
+    qualities: list[int],
+    listed: dict[str, list[int]] | None = None,
+    checkpoint: str = "last",
+) -> Run:
+    label = " ".join(f"{name}={float(value)!r}" for name, value in variant.items())
+    trained = [] if train_quality is None else [f"q{train_quality}"]
+    name = "_".join([codec, *label.replace("=", "").split(), f"seed{seed}", *trained])
+    folder = f"runs/{procedure}/{name}"
+    weights = f"{folder}/checkpoints/{checkpoint}.ckpt"
+    listed = listed or {procedure: qualities}
+    return Run(folder, procedure, codec, seed, label, train_quality, weights, qualities, listed)

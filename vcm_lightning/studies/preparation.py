@@ -1,0 +1,189 @@
+"""From a study's options to its manifest. All bad input shows here, before anything is written."""
+
+import json
+import platform
+import sys
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from vcm_lightning import __version__
+from vcm_lightning.codecs import create_codec
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.files import digest, file_digest, replacing, write_bytes, write_json
+from vcm_lightning.hardware import usable_cores
+from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
+from vcm_lightning.networks.origin import Origin
+from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
+from vcm_lightning.qualities import tested_qualities
+from vcm_lightning.results.records import FORMAT_VERSION, IMAGE_FACTS, MANIFEST
+from vcm_lightning.studies import defaults
+from vcm_lightning.studies.manifest import Manifest, existing_manifest, extended
+from vcm_lightning.studies.options import ANCHORS, StudyOptions, several
+from vcm_lightning.studies.steps import PLACEMENT, Config
+from vcm_lightning.training.cli import VcmCli, run_lightning
+
+_LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillow", "numpy", "scipy"
+# Options that every run in a folder has to share, beside the data and the weights.
+_SHARED = (
+    *("study", "task", "send_size", "group_by", "grey", "epochs", "pristine_learning_rate"),
+    *("max_epochs", "batch_size", "reader", "model"),
+)
+
+
+@dataclass(frozen=True)
+class Study:
+    options: StudyOptions
+    folder: Path
+    manifest: Manifest
+    catalogue: Catalogue
+    origin: Origin
+    devices: int
+    start_file: bytes | None
+    """The user's weights, to be kept in the folder so that it stands alone."""
+
+    def write(self) -> None:
+        """Call with the folder locked: another command may have extended it meanwhile."""
+        self.manifest.update(extended(self.folder, existing_manifest(self.folder), self.manifest))
+        write_json(self.folder / MANIFEST, self.manifest)
+        if self.start_file and not (self.folder / self.manifest["start"]).exists():
+            write_bytes(self.folder / self.manifest["start"], self.start_file)
+        data = self.catalogue
+        with replacing(self.folder / IMAGE_FACTS) as file:
+            arrays = {name: getattr(data, name) for name in ("groups", "file_bytes", "choosing")}
+            np.savez_compressed(file, names=data.names, **arrays)
+
+
+def prepare(options: StudyOptions) -> Study:
+    folder, root = Path(options.out).absolute(), Path(options.data).absolute()
+    old = existing_manifest(folder)
+    if folder.resolve().is_relative_to(root.resolve()):
+        raise VcmError(f"{options.out}: is inside the data's folder; choose another --out")
+    if old is not None:
+        options.trainer.setdefault("precision", old["settings"]["precision"])
+    codecs = {name: _codec_facts(name, options) for name in several(options.codec)}
+    config = _base_config(options, root)
+    cli = run_lightning(_with_weights(config, options.weights), sys.stderr)
+    catalogue = cli.datamodule.catalogue
+    origin = cli.model.options.resolve(catalogue)
+    trains = options.wanted_procedures() != ["baseline"] or not origin.trained
+    for split in ("train", "val", "test") if trains else ("test",):
+        catalogue.require(split)  # type: ignore[arg-type]
+    start, start_file, weights = _start(origin, trains)
+    config["trainer"]["precision"] = cli.trainer.precision
+    config["data"]["init_args"]["fingerprint"] = catalogue.fingerprint
+    card = origin.card.to_json()
+    settings = {name: getattr(options, name) for name in _SHARED} | {
+        "datamodule": {k: v for k, v in options.datamodule.items() if k != "workers"},
+        "trainer": {k: v for k, v in options.trainer.items() if k not in (*PLACEMENT, "precision")},
+        "precision": cli.trainer.precision,
+        "network": card["network"],
+        "data": catalogue.fingerprint,
+        "weights": weights,
+        **{name: card[name] for name in ("input_size", "mean", "std")},
+        "classes": digest(card["classes"]),
+    }
+    manifest = {
+        "format_version": FORMAT_VERSION,
+        "settings": settings,
+        "codecs": codecs,
+        "procedures": options.wanted_procedures(),
+        "anchor": ANCHORS[options.study],
+        "max_drop": options.max_drop,
+        "start": start,
+        "card": card,
+        "data": _data_facts(catalogue),
+        "config": config,
+        "versions": {"vcm-lightning": __version__} | {name: version(name) for name in _LIBRARIES},
+        "hardware": _hardware(cli),
+    }
+    manifest = extended(folder, old, json.loads(json.dumps(manifest)))
+    devices = cli.trainer.num_devices * cli.trainer.num_nodes
+    return Study(options, folder, manifest, catalogue, origin, devices, start_file)
+
+
+def _base_config(options: StudyOptions, root: Path) -> Config:
+    """What every `vcm fit` and `vcm test` of the study starts from."""
+    task = defaults.TASKS[options.task]
+    model = _given(options, "network", "classes", "input_size", "mean", "std") | options.model
+    data = _given(options, "batch_size", "send_size", "group_by", "grey") | options.datamodule
+    if options.study == "steel":
+        data.setdefault("batch_size", defaults.STEEL_BATCH_SIZE)
+        if options.task == "classification" and options.weights is None:
+            model.setdefault("network", defaults.STEEL_NETWORK)
+    if reader := dict(options.reader):
+        data["reader"] = {"class_path": reader.pop("class_path", task.reader), "init_args": reader}
+    return {
+        "model": {"class_path": task.model, "init_args": model},
+        "data": {"class_path": task.data, "init_args": data | {"root": str(root)}},
+        "trainer": dict(options.trainer),
+    }
+
+
+def _given(options: StudyOptions, *names: str) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def _with_weights(config: Config, weights: str | None) -> Config:
+    copy = json.loads(json.dumps(config))
+    copy["model"]["init_args"]["weights"] = weights
+    return copy
+
+
+def _codec_facts(name: str, options: StudyOptions) -> dict[str, Any]:
+    try:
+        codec = type(create_codec(name))(**options.codec_settings.get(name, {}))
+    except TypeError as error:
+        raise VcmError(f"codec_settings: {first_line(error)}") from error
+    chosen = (
+        options.qualities.get(name) if isinstance(options.qualities, dict) else options.qualities
+    )
+    if chosen is None and (options.study, name) == ("steel", "jpeg"):
+        chosen = defaults.STEEL_QUALITIES
+    qualities = tested_qualities(chosen, codec)
+    return {"qualities": qualities, "settings": codec.settings(), "encoder": codec.describe()}
+
+
+def _start(origin: Origin, trains: bool) -> tuple[str | None, bytes | None, str | None]:
+    """The name and content of the study's copy of the user's weights, and their fingerprint."""
+    if origin.weights is None:
+        return None, None, None
+    network = origin.build().network
+    if isinstance(network, OnnxNetwork):
+        if trains:
+            raise VcmError(f"{network.path}: an ONNX file cannot be trained; use vcm study sweep")
+        content = self_contained(network.path)
+        return "start.onnx", content, digest(content)
+    file = BytesIO()
+    state = network.state_dict(prefix=NETWORK_PREFIX)
+    torch.save({"state_dict": state, "vcm": stamp(origin.card)}, file)
+    return "start.ckpt", file.getvalue(), file_digest(origin.weights.path)
+
+
+def _data_facts(data: Catalogue) -> dict[str, Any]:
+    sizes, leaks, skipped = data.sent_sizes(), data.leaks(), data.listing.skipped
+    return {
+        "name": data.root.name,
+        "classes": len(data.listing.classes),
+        "splits": {split: len(images) for split, images in data.splits.items()},
+        "sent_sizes": [sizes[0], sizes[-1]],
+        "framing": asdict(data.framing),
+        **asdict(data.rule),
+        "skipped": len(skipped),
+        "skipped_example": skipped[0].name if skipped else None,
+        "leaks": len(leaks),
+        "leak_example": leaks[0] if leaks else None,
+    }
+
+
+def _hardware(cli: VcmCli) -> str:
+    cores = f"{usable_cores()} {platform.machine()} cores"
+    if cli.trainer.strategy.root_device.type != "cuda":
+        return cores
+    return f"{cli.trainer.num_devices} × {torch.cuda.get_device_name()}, {cores}"

@@ -1,0 +1,128 @@
+"""Each step of a study is an ordinary `vcm fit`, `validate` or `test` on a config file."""
+
+import gc
+import subprocess
+import sys
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from vcm_lightning.card import Card
+from vcm_lightning.codecs import CODECS
+from vcm_lightning.errors import VcmError
+from vcm_lightning.files import write_bytes
+from vcm_lightning.networks.models import Model
+from vcm_lightning.networks.origin import Origin
+from vcm_lightning.networks.weights import read_weights
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.results.records import Run
+from vcm_lightning.studies.manifest import Manifest
+from vcm_lightning.training.checkpoints import drop_training_state
+from vcm_lightning.training.cli import run_lightning
+
+Config = dict[str, Any]
+
+PLACEMENT = "accelerator", "devices", "num_nodes", "strategy", "enable_progress_bar"
+"""Trainer options that may differ between the commands that fill one folder."""
+
+
+def merged(*configs: Config) -> Config:
+    """Later ones win, key by key, except that callbacks add up."""
+    result: Config = {}
+    for config in configs:
+        for key, value in config.items():
+            if isinstance(value, dict):
+                known = result.get(key)
+                value = merged(known if isinstance(known, dict) else {}, value)
+            elif key == "callbacks":
+                value = [*(result.get(key) or []), *(value or [])]
+            result[key] = value
+    return result
+
+
+def arguments(model: Config | None = None, data: Config | None = None, **trainer: Any) -> Config:
+    return {
+        "model": {"init_args": model or {}},
+        "data": {"init_args": data or {}},
+        "trainer": trainer,
+    }
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`root` is where the data is now, if it has moved since the manifest was written."""
+
+    folder: Path
+    manifest: Manifest
+    root: str | None = None
+    devices: int = 1
+
+    def fit(self, run: Run, start: str | None, procedure: Config) -> None:
+        last = self.folder / run.folder / "checkpoints" / "last.ckpt"
+        resume = {"ckpt_path": str(last)} if last.exists() else {}
+        self._run("fit", run.folder, merged(self._config(run, start), procedure, resume))
+        drop_training_state(last)
+
+    def evaluate(self, run: Run, split: str) -> None:
+        config = self._config(run, run.weights)
+        self._run("validate" if split == "val" else "test", run.folder, config)
+
+    def test_in_float32(self, run: Run, quality: int, folder: str) -> None:
+        config = self._config(run, run.weights)
+        config["trainer"] = {"precision": "32-true", "devices": 1, "enable_progress_bar": False}
+        self._run("test", folder, merged(config, arguments(data=_tested([quality]))))
+
+    def model_of(self, run: Run, quality: int) -> Model:
+        """The weights that served this quality."""
+        card, module = Card.from_json(self.manifest["card"]), None
+        if not card.rebuildable:
+            config = merged(self._config(run, run.weights))
+            config["trainer"] = {"accelerator": "cpu"}
+            module = run_lightning(config, sys.stderr).model.options.module
+        weights = read_weights(self.folder / run.weights) if run.weights else None
+        origin = Origin(card, True, pretrained=weights is None, weights=weights, module=module)
+        return origin.specialists().get(quality, origin).build()
+
+    def _config(self, run: Run, weights: str | None) -> Config:
+        codec, settings = CODECS[run.codec], self.manifest["codecs"][run.codec]["settings"]
+        named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
+        data = {"codec": named if settings else run.codec} | _tested(run.qualities)
+        if self.root is not None:
+            data["root"] = str(Path(self.root).absolute())
+        model = {"weights": str(self.folder.absolute() / weights) if weights else None}
+        quiet = arguments(enable_progress_bar=sys.stderr.isatty())
+        return merged(
+            quiet, self.manifest["config"], arguments(model, data), {"seed_everything": run.seed}
+        )
+
+    def _run(self, command: str, name: str, config: Config) -> None:
+        folder = self.folder.absolute() / name
+        logger = {
+            "class_path": "lightning.pytorch.loggers.TensorBoardLogger",
+            "init_args": {"save_dir": str(folder), "name": "", "version": ""},
+        }
+        path = folder / f"{command}.yaml"
+        config = merged(config, arguments(default_root_dir=str(folder), logger=logger))
+        write_bytes(path, yaml.safe_dump(config).encode())
+        args = [command, "--config", str(path)]
+        if self.devices == 1:
+            run_lightning(args, StringIO())
+            gc.collect()  # A trainer is full of cycles, and holds weights and workers until then.
+            return
+        # DDP starts its other ranks by running the same command line again.
+        launch = [sys.executable, "-m", "vcm_lightning", *args]
+        with subprocess.Popen(launch, stdout=subprocess.DEVNULL) as process:
+            try:
+                process.wait()
+            finally:
+                process.terminate()
+        if process.returncode:
+            raise VcmError(f"{path}: vcm {command} failed; the same study command resumes it")
+
+
+def _tested(qualities: list[int]) -> Config:
+    coded = [quality for quality in qualities if quality != PRISTINE]
+    return {"qualities": coded, "test_pristine": PRISTINE in qualities}

@@ -1,0 +1,192 @@
+"""The LightningModule that every task shares."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from lightning import LightningModule
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
+
+from vcm_lightning.batch import Batch
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.errors import VcmError
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.networks.models import Model
+from vcm_lightning.networks.origin import ModelOptions, Origin
+from vcm_lightning.networks.weights import read_weights, stamp, stored_card
+from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.tasks.optimisation import Optimisation
+from vcm_lightning.tasks.tally import Tally
+from vcm_lightning.tasks.terms import LossTerm
+
+
+class Task(LightningModule, ABC):
+    """Builds its network in `setup`, once the data's classes are known.
+
+    Args:
+        network: A timm name, one of ours, or a module of your own. By default, the paper's.
+        weights: Start from this checkpoint, state dict or ONNX file.
+        pretrained: Without `weights`, start from the network's published weights if it has any.
+        classes: The name of each output, in order, for weights that do not state them.
+        input_size: The side, or (width, height), that images are resized to for the network.
+        mean: Subtracted from each plane on a scale of 0 to 1. One value makes the input grey.
+        std: Each plane is then divided by this.
+        optimizer: Adam, or SGD with momentum.
+        learning_rate: Where the schedule starts.
+        betas: Adam's two. SGD takes the first as its momentum.
+        weight_decay: The L2 penalty.
+        lr_schedule: How the learning rate falls to zero over the fit, if it does.
+    """
+
+    task: ClassVar[str]
+    model: Model
+    origin: Origin
+
+    def __init__(
+        self,
+        network: nn.Module | str | None = None,
+        weights: Path | None = None,
+        pretrained: bool = True,
+        classes: list[str | int] | None = None,
+        input_size: int | tuple[int, int] | None = None,
+        mean: list[float] | None = None,
+        std: list[float] | None = None,
+        optimizer: Literal["adam", "sgd"] = "adam",
+        learning_rate: float = 1e-4,
+        betas: tuple[float, float] = (0.9, 0.999),
+        weight_decay: float = 0.0,
+        lr_schedule: Literal["constant", "cosine", "poly"] = "constant",
+    ) -> None:
+        super().__init__()
+        path = None if weights is None else Path(weights)
+        self.options = ModelOptions(
+            self.task, network, path, pretrained, classes, input_size, mean, std
+        )
+        self.optimisation = Optimisation(optimizer, learning_rate, betas, weight_decay, lr_schedule)
+        self.tally = Tally()
+        self.outcomes: list[Outcome] = []
+        """Those of the latest validation or test, one for each quality."""
+        self._specialists: dict[int, Model] = {}
+
+    @abstractmethod
+    def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
+        """The task's own loss, as named terms that are already weighted."""
+
+    @abstractmethod
+    def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
+        """Rows of (place in the batch, true class, predicted class, how many)."""
+
+    def setup(self, stage: str) -> None:
+        self.build(self.trainer.datamodule.catalogue, stage)  # type: ignore[attr-defined]
+        if stage == "fit":
+            self._specialists = {}
+            self.model.train()  # `fit` leaves a module in whichever mode it finds it.
+
+    def build(self, data: Catalogue, stage: str) -> None:
+        """Makes the model for this data, unless there is one already."""
+        if hasattr(self, "model"):
+            return
+        self.origin = self.options.resolve(data)
+        self.model = self.origin.build()
+        if stage != "fit":
+            self._specialists = {
+                q: origin.build() for q, origin in self.origin.specialists().items()
+            }
+
+    def model_for(self, quality: int) -> Model:
+        """The weights that a progressive fit kept for this quality, if it kept any."""
+        if not self._specialists:
+            return self.model
+        rank = self.trainer.datamodule.codec.scale.distortion_rank  # type: ignore[attr-defined]
+        wanted = 0 if quality == PRISTINE else rank(quality)
+        nearest = min(self._specialists, key=lambda kept: (abs(rank(kept) - wanted), -rank(kept)))
+        return self._specialists[nearest].to(self.device).eval()
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        return self.optimisation.configure(self.model, self.trainer)
+
+    def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
+        if batch_idx == 0:  # Dropout and noise then repeat in a resumed fit.
+            entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch]
+            torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
+
+    def training_step(self, batch: Batch) -> Tensor:
+        outputs = self.model.all_outputs(batch.images[0])
+        terms = self.losses(outputs, batch.targets.long())
+        loss = torch.stack(list(terms.values())).sum()
+        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(callback, LossTerm):
+                terms[callback.name] = callback.term(self.model, batch, outputs[0])
+                loss = loss + callback.alpha * terms[callback.name]
+        coded = {
+            "quality": batch.qualities[0].float().mean(),
+            "bpp": batch.bits[0].sum() / batch.pixels.sum(),
+        }
+        self.log_training({"loss": loss} | terms | coded, len(batch.indices))
+        return loss
+
+    def log_training(self, values: dict[str, Tensor], batch_size: int) -> None:
+        named = {f"train/{name}": value for name, value in values.items()}
+        self.log_dict(named, on_step=False, on_epoch=True, batch_size=batch_size, sync_dist=True)
+
+    def on_train_epoch_end(self) -> None:
+        if not self.trainer.callback_metrics.get("train/loss", torch.zeros(())).isfinite():
+            raise VcmError(
+                f"learning_rate: the loss is not finite in epoch {self.current_epoch} at "
+                f"{self.optimisation.learning_rate:g}; try a lower rate"
+            )
+
+    def validation_step(self, batch: Batch) -> None:
+        targets = batch.targets.long()
+        for version, quality in enumerate(batch.qualities[:, 0].tolist()):
+            model = self.model_for(quality)
+            logits = model.aligned(model(batch.images[version]), targets.shape[1:])
+            losses = F.cross_entropy(logits, targets, ignore_index=IGNORE, reduction="none")
+            confusions = self.confusions(logits.argmax(1), targets)
+            self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
+
+    def test_step(self, batch: Batch) -> None:
+        self.validation_step(batch)
+
+    def predict_step(self, batch: Batch) -> Tensor:
+        return self.model_for(int(batch.qualities[0, 0])).predict(batch.images[0])
+
+    def on_validation_epoch_end(self) -> None:
+        self._log_outcomes("val")
+
+    def on_test_epoch_end(self) -> None:
+        self._log_outcomes("test")
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint.setdefault("vcm", {}).update(stamp(self.model.card))
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        path = Path(self.trainer.ckpt_path or "the checkpoint")
+        ours = vars(self.model.card)
+        for name, value in vars(stored_card(checkpoint, path)).items():
+            if value != ours[name]:
+                raise VcmError(f"{path}: does not fit this model; they differ in {name}")
+        if self.trainer.state.fn != "fit":
+            restored = replace(self.origin, weights=read_weights(path))
+            self._specialists = {q: origin.build() for q, origin in restored.specialists().items()}
+
+    def _log_outcomes(self, split: str) -> None:
+        """`score` is the task's main metric, as a mean over the qualities that were coded."""
+        self.outcomes, loss = self.tally.finish(self.model.card)
+        scoring = SCORINGS[self.task]
+        coded = [o for o in self.outcomes if o.quality != PRISTINE] or self.outcomes
+        values = {"loss": loss, "score": float(np.mean([o.score(scoring.curve) for o in coded]))}
+        for outcome in self.outcomes:
+            label = quality_label(outcome.quality)
+            values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}
+            if outcome.quality != PRISTINE:
+                values[f"bpp/{label}"] = float(outcome.bpp())
+        self.log_dict({f"{split}/{name}": value for name, value in values.items()}, sync_dist=True)

@@ -1,0 +1,21 @@
+"""Image classification."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from vcm_lightning.tasks.base import Task
+
+
+class Classification(Task):
+    """Trains and tests ResNet50, any other timm classifier, CNN3 or a module of your own."""
+
+    task = "classification"
+
+    def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
+        self.log_training({"top1": (outputs[0].argmax(1) == targets).float().mean()}, len(targets))
+        return {"cross_entropy": F.cross_entropy(outputs[0].float(), targets)}
+
+    def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
+        places = torch.arange(len(targets), device=targets.device)
+        return torch.stack([places, targets, predicted, torch.ones_like(targets)], dim=1)

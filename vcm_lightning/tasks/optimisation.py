@@ -1,0 +1,59 @@
+"""The optimiser and its learning-rate schedule."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from lightning import Trainer
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import nn
+
+from vcm_lightning.errors import VcmError
+
+_DECAYS: dict[str, Callable[[float], float]] = {
+    "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
+    "poly": lambda progress: (1 - progress) ** 0.9,
+}
+
+
+@dataclass(frozen=True)
+class Optimisation:
+    optimizer: Literal["adam", "sgd"]
+    learning_rate: float
+    betas: tuple[float, float]
+    weight_decay: float
+    lr_schedule: Literal["constant", "cosine", "poly"]
+
+    def __post_init__(self) -> None:
+        if not 0 < self.learning_rate < math.inf:
+            raise VcmError(f"learning_rate: {self.learning_rate} is not a positive number")
+
+    def configure(self, model: nn.Module, trainer: Trainer) -> OptimizerLRScheduler:
+        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        if not parameters:
+            raise VcmError("weights: an ONNX file can be tested, but not trained")
+        rate, decay = self.learning_rate, self.weight_decay
+        # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
+        fused = not trainer.gradient_clip_val
+        optimizer: torch.optim.Optimizer
+        if self.optimizer == "adam":
+            optimizer = torch.optim.Adam(
+                parameters, rate, self.betas, weight_decay=decay, fused=fused
+            )
+        else:
+            optimizer = torch.optim.SGD(parameters, rate, self.betas[0], weight_decay=decay)
+        if self.lr_schedule == "constant":
+            return optimizer
+        shape = _DECAYS[self.lr_schedule]
+
+        def factor(step: int) -> float:
+            # Asking at step 0 would start the workers before a resumed fit knows its epoch.
+            return shape(min(1, step / trainer.estimated_stepping_batches)) if step else 1
+
+        scheduler = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
+        return {
+            "optimizer": optimizer,
+            "lr_scheduler": {"scheduler": scheduler, "interval": "step"},
+        }

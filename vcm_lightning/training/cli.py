@@ -1,0 +1,168 @@
+"""`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
+
+import csv
+import logging
+import signal
+import sys
+import warnings
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any, TextIO
+
+from lightning import Callback, Trainer
+from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
+from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+
+from vcm_lightning.callbacks import FitRecord, Pictures
+from vcm_lightning.callbacks.run import run_folder
+from vcm_lightning.configs import find_config
+from vcm_lightning.datamodules import ClassificationData, CodedDataModule
+from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.metrics.outcomes import save_outcomes
+from vcm_lightning.tasks import Classification, Task
+from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
+from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
+from vcm_lightning.training.predictions import PrintPredictions
+
+# Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
+_NOISE = (
+    "LightningCLI's args parameter",
+    ".*does not have many workers",
+    ".*exists and is not empty",
+    ".*is smaller than the logging interval",
+    ".*persistent_workers=True",
+    r"Using DistributedSampler with the dataloaders",
+    ".*LeafSpec",
+    ".*instantiate_classes",
+)
+
+
+class VcmCli(LightningCLI):
+    """With no subcommand in `args`, it only builds the trainer, the task and the datamodule."""
+
+    model: Task
+    datamodule: CodedDataModule
+
+    def __init__(self, args: list[str] | dict[str, Any], results: TextIO) -> None:
+        self.results = results
+        command = args[0] if isinstance(args, list) else None
+        parser = {"exit_on_error": False}
+        super().__init__(
+            Task,
+            CodedDataModule,
+            subclass_mode_model=True,
+            subclass_mode_data=True,
+            args=args,
+            run=command is not None,
+            seed_everything_default=0,
+            parser_kwargs=parser | {"prog": "vcm"} | ({command: parser} if command else {}),
+            save_config_kwargs={"config_filename": f"{command}.yaml", "overwrite": True},
+            trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
+            auto_configure_optimizers=False,
+            load_from_checkpoint_support=False,
+        )
+
+    def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
+        for key, default in (("model", Classification), ("data", ClassificationData)):
+            package = default.__module__.rpartition(".")[0]
+            parser.set_defaults({key: {"class_path": f"{package}.{default.__name__}"}})
+
+    def _parse_ckpt_path(self) -> None:
+        """Lightning's would let a checkpoint override the options, and name code to import."""
+
+    def before_instantiate_classes(self) -> None:
+        config = self.config.get(str(self.subcommand), self.config)
+        trainer = config.trainer
+        trainer.precision = trainer.precision or fastest_precision(trainer.accelerator)
+        trainer.sync_batchnorm &= uses_cuda(trainer.accelerator)
+        make_float32_exact()
+        if config.get("ckpt_path"):
+            root = Path(trainer.default_root_dir or ".")
+            config.ckpt_path = str(find_checkpoint(str(config.ckpt_path), root))
+            if self.subcommand != "fit":
+                config.model.init_args.weights, config.ckpt_path = Path(config.ckpt_path), None
+        if self.subcommand == "predict":
+            config.return_predictions = False
+
+    def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Callback]) -> Trainer:
+        chosen, plugins = (_as_list(config[key]) for key in ("callbacks", "plugins"))
+        ours = [FitRecord(), Pictures(), PrintPredictions(self.results)]
+        if config["enable_checkpointing"] is not False and not any(
+            isinstance(callback, Checkpoint) for callback in chosen
+        ):
+            ours.append(
+                ModelCheckpoint(
+                    filename="last", enable_version_counter=False, save_on_train_epoch_end=True
+                )
+            )
+        ours = [callback for callback in ours if type(callback) not in map(type, chosen)]
+        if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
+            config["plugins"] = [*plugins, SafeCheckpointIO()]
+        try:
+            return super()._instantiate_trainer(config, callbacks + ours)
+        except (MisconfigurationException, TypeError, ValueError) as error:
+            raise VcmError(f"trainer: {first_line(error)}") from error
+
+    def after_instantiate_classes(self) -> None:
+        if self.model.task != self.datamodule.task:
+            raise VcmError(
+                f"data: is for {self.datamodule.task}, but the model is for {self.model.task}"
+            )
+
+    def _run_subcommand(self, subcommand: str) -> None:
+        # Bad input shows here, once, before DDP starts the other ranks.
+        self.datamodule.setup(subcommand)
+        self.model.build(self.datamodule.catalogue, subcommand)
+        if subcommand != "fit" and not self.model.origin.trained:
+            raise VcmError("ckpt_path: the network has not learnt these classes; name a checkpoint")
+        if subcommand in ("validate", "test"):
+            self.config_init[subcommand].verbose = False
+        with redirect_stdout(sys.stderr):
+            super()._run_subcommand(subcommand)
+
+    def after_validate(self) -> None:
+        self._hand_over("val")
+
+    def after_test(self) -> None:
+        self._hand_over("test")
+
+    def _hand_over(self, split: str) -> None:
+        folder = run_folder(self.trainer)
+        if not self.trainer.is_global_zero:
+            return
+        save_outcomes(folder / f"{split}.npz", self.model.outcomes)
+        codec = self.datamodule.codec
+        labels = {"split": split, "codec": codec.name}
+        method = {"encoder": codec.describe(), "precision": self.trainer.precision}
+        rows = [labels | row | method for outcome in self.model.outcomes for row in outcome.rows()]
+        writer = csv.DictWriter(self.results, rows[0], lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
+    """Results go to `results`; progress and logs go to standard error."""
+    for name in ("lightning.pytorch", "lightning.fabric"):
+        logging.getLogger(name).setLevel(logging.WARNING)
+    for message in _NOISE:
+        warnings.filterwarnings("ignore", message)
+    try:
+        return VcmCli(_with_shipped_configs(args) if isinstance(args, list) else args, results)
+    except SIGTERMException:  # It would exit with 0, as if the run had finished.
+        raise SystemExit(128 + signal.SIGTERM) from None
+
+
+def _with_shipped_configs(args: list[str]) -> list[str]:
+    words = [
+        w for arg in args for w in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
+    ]
+    return [
+        str(find_config(word)) if before in ("--config", "-c") else word
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [] if value is None else [value]

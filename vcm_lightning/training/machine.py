@@ -1,0 +1,21 @@
+"""Defaults that depend on the hardware."""
+
+import torch
+
+
+def uses_cuda(accelerator: object) -> bool:
+    return accelerator in ("auto", "gpu", "cuda") and torch.cuda.is_available()
+
+
+def fastest_precision(accelerator: object) -> str:
+    """bfloat16 where the hardware has it. Where it is emulated, it is slower than float32."""
+    if uses_cuda(accelerator):
+        native = torch.cuda.is_bf16_supported(including_emulation=False)
+    else:
+        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return "bf16-mixed" if native else "32-true"
+
+
+def make_float32_exact() -> None:
+    """GPUs would otherwise round the inputs of float32 convolutions to 10 bits."""
+    torch.backends.cudnn.allow_tf32 = False

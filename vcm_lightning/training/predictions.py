@@ -1,0 +1,53 @@
+"""The output of `vcm predict`."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import Any, TextIO
+
+from lightning import Callback, LightningModule, Trainer
+
+from vcm_lightning.callbacks.run import data_of, run_folder, task_of
+from vcm_lightning.files import write_bytes
+from vcm_lightning.qualities import quality_label
+
+
+class PrintPredictions(Callback):
+    """One JSON line for each image. Masks go to `predictions/` in the run's folder."""
+
+    def __init__(self, results: TextIO) -> None:
+        self.results = results
+
+    def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self.folder = run_folder(trainer) / "predictions"
+        names = data_of(trainer).catalogue.names
+        self.stems = [str(Path(name).with_suffix("")) for name in names]
+        if len({stem.casefold() for stem in self.stems}) < len(names):
+            self.stems = names
+
+    def on_predict_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        batch_idx: int,
+        dataloader_idx: int = 0,
+    ) -> None:
+        model, samples = task_of(pl_module).model, data_of(trainer).catalogue.listing.samples
+        for place, labels in enumerate(outputs.cpu().numpy()):
+            if batch.counted[place]:
+                index = int(batch.indices[place])
+                line = {
+                    "file": str(samples[index].path),
+                    "quality": quality_label(int(batch.qualities[0, place])),
+                    "bits": int(batch.bits[0, place]) or None,
+                    "prediction": model.answer(labels, partial(self._save, self.stems[index])),
+                }
+                self.results.write(json.dumps(line) + "\n")  # One write, as ranks share the stream.
+                self.results.flush()
+
+    def _save(self, stem: str, suffix: str, content: bytes) -> str:
+        path = self.folder / f"{stem}{suffix}"
+        write_bytes(path, content, durable=False)
+        return str(path)
