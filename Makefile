@@ -37,4 +37,4 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python -m benchmarks.run $(BENCH)
+	$(BIN)/python -m tests.benchmarks.run $(BENCH)

@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
 
 from vcm_lightning.batch import Batch
 from vcm_lightning.networks.models import Model
@@ -26,4 +27,11 @@ class Stability(LossTerm):
 
     def term(self, model: Model, batch: Batch, logits: Tensor) -> Tensor:
         images = batch.images[0].float()
-        return kl_divergence(logits, model(images + 255 * self.sigma * torch.randn_like(images)))
+        # BatchNorm would fit itself to the noisy batch, and spoil its statistics for clean ones.
+        norms = [m for m in model.modules() if isinstance(m, _BatchNorm) and m.training]
+        for norm in norms:
+            norm.eval()
+        noisy = model(images + 255 * self.sigma * torch.randn_like(images))
+        for norm in norms:
+            norm.train()
+        return kl_divergence(logits, noisy)

@@ -27,6 +27,7 @@ from vcm_lightning.hardware import usable_cores
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
 
 MOST_WORKERS = 16
+LEAST_PIXELS_FOR_THREADS = 100_000  # Below it, threads mostly wait for the interpreter.
 # Pixels in an evaluation batch. A CPU is fastest when the activations stay in its cache.
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224 * 224, 64 * 224 * 224
 
@@ -62,7 +63,7 @@ class CodedDataModule(LightningDataModule):
     def __init__(
         self,
         root: Path,
-        codec: Codec | str = "jpeg",
+        codec: str | Codec = "jpeg",
         quality: int | list[int] | str = "pristine",
         qualities: list[int] | None = None,
         test_pristine: bool = True,
@@ -203,9 +204,10 @@ class CodedDataModule(LightningDataModule):
             # On a CPU the network already uses every core, so threads take turns with it.
             workers = 0 if self._on_cpu() else min(cores - 1, MOST_WORKERS)
             workers = min(workers, len(sampler) // (2 * batch_size))
-        shares_cores = workers and not self.codec.slow
+        large = math.prod(self.catalogue.sizes[0]) > LEAST_PIXELS_FOR_THREADS
+        threaded = self.codec.slow or (large and not workers)
         return DataLoader(
-            self.dataset(self._card(), 1 if shares_cores else max(1, cores // max(workers, 1))),
+            self.dataset(self._card(), max(1, cores // max(workers, 1)) if threaded else 1),
             batch_size,
             sampler=sampler,
             num_workers=workers,

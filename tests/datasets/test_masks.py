@@ -188,7 +188,7 @@ def test_masks_turn_as_images_do(tmp_path, suffix, orientation):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     stored = Image.fromarray(np.arange(6, dtype=np.uint8).reshape(2, 3))
-    write(tmp_path, stored, suffix=suffix, exif=exif, compression="tiff_lzw")
+    write(tmp_path, stored, suffix=suffix, exif=exif)
     listing = SegmentationFolders().read(tmp_path)
     mask = listing.samples[0].label
     assert mask.size == ((2, 3) if orientation > 4 else (3, 2))

@@ -36,8 +36,11 @@ def export(options: list[str]) -> None:
 def encode(options: list[str]) -> int:
     parser = _files_parser("encode", "Images, or folders of them.")
     parser.add_argument("--out", type=str, required=True, help="The folder for the bitstreams.")
+    parser.add_argument(
+        "--codec_settings", type=dict[str, str], default={}, help="For VTM: vtm and vtm_config."
+    )
     args = parser.parse_args(options)
-    sender = Sender(args.bundle)
+    sender = Sender(args.bundle, **args.codec_settings)
     inputs = expand(args.files, SUFFIXES)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 

@@ -55,6 +55,9 @@ class Codec(ABC):
     takes_frames: ClassVar[bool] = False
     """Whether it also codes 10-bit single-plane frames: uint16, height × width."""
 
+    local_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that name programs or files on this machine. A bundle never supplies them."""
+
     def encode(self, image: NDArray, quality: int) -> bytes:
         """The whole file that a sender would write. Its length is the rate."""
         self._check_image(image)

@@ -24,6 +24,7 @@ class Vvc(VideoCodec):
     suffix = ".266"
     scale = QualityScale("QP", 0, 63, tested=(32, 36, 40, 43, 46, 49), high=17, mixed=(27, 49))
     slow = True
+    local_settings = ("vtm", "vtm_config")
     syntax = annexb.VVC
     decoder = "vvc"
     presets = ("faster", "fast", "medium", "slow", "slower")

@@ -19,17 +19,31 @@ MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
 class Bundle:
     """`measured` records what the study found for this setting. Nothing acts on it."""
 
-    codec: Codec
+    codec_name: str
+    codec_settings: dict[str, Any]
     quality: int
     rule: PixelRule
     framing: Framing
     card: Card
     measured: dict[str, Any]
 
+    def codec(self, local: dict[str, Any] | None = None) -> Codec:
+        """For a sender, with the `local` settings that it has to give; without, for a receiver."""
+        kind = CODECS[self.codec_name]
+        ours = {k: v for k, v in self.codec_settings.items() if k not in kind.local_settings}
+        needed = self.codec_settings.keys() - ours.keys()
+        if local is not None and local.keys() != needed:
+            names = " and ".join(sorted(needed)) or "nothing"
+            raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
+        return kind(**ours, **local or {})
+
     def write(self, folder: Path) -> None:
+        local = CODECS[self.codec_name].local_settings
         sender = {
-            "codec": self.codec.name,
-            "codec_settings": self.codec.settings(),
+            "codec": self.codec_name,
+            "codec_settings": {
+                k: None if k in local else v for k, v in self.codec_settings.items()
+            },
             "quality": self.quality,
             "pixels": asdict(self.rule),
             "framing": asdict(self.framing),
@@ -45,14 +59,16 @@ class Bundle:
         content = read_json(path, FORMAT_VERSION)
         try:
             sender = content["sender"]
-            codec = CODECS[sender["codec"]](**sender["codec_settings"])
-            return cls(
-                codec,
-                codec.check_quality(sender["quality"]),
+            bundle = cls(
+                sender["codec"],
+                sender["codec_settings"],
+                sender["quality"],
                 PixelRule(**sender["pixels"]),
                 Framing(**sender["framing"]),
                 Card.from_json(content["receiver"]),
                 content.get("measured", {}),
             )
+            bundle.codec().check_quality(bundle.quality)
         except (AttributeError, KeyError, TypeError, VcmError) as error:
-            raise VcmError(f"{path}: damaged ({first_line(error)})") from error
+            raise VcmError(f"{path}: damaged ({first_line(error)})") from None
+        return bundle

@@ -11,9 +11,11 @@ from vcm_lightning.images import with_planes
 
 
 class Sender:
-    def __init__(self, bundle: str | PathLike[str]) -> None:
+    """`codec_settings` names the programs of an encoder that the user built, such as VTM."""
+
+    def __init__(self, bundle: str | PathLike[str], **codec_settings: str) -> None:
         self.bundle = Bundle.read(Path(bundle))
-        self.codec = self.bundle.codec
+        self.codec = self.bundle.codec(codec_settings)
         self.codec.describe()  # A missing encoder is reported once, not for each image.
 
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
@@ -29,7 +31,7 @@ class Receiver:
     def __init__(self, bundle: str | PathLike[str]) -> None:
         folder = Path(bundle)
         self.bundle = Bundle.read(folder)
-        self.codec, self.classes = self.bundle.codec, self.bundle.card.classes
+        self.codec, self.classes = self.bundle.codec(), self.bundle.card.classes
         from vcm_lightning.networks.models import MODELS
         from vcm_lightning.networks.origin import Origin
         from vcm_lightning.networks.weights import read_weights

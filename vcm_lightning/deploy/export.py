@@ -4,7 +4,6 @@ from pathlib import Path
 
 from safetensors.torch import save
 
-from vcm_lightning.codecs import CODECS
 from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
@@ -44,7 +43,8 @@ def export_bundle(
         "metrics": outcome.scores(),
     }
     bundle = Bundle(
-        CODECS[run.codec](**records.manifest["codecs"][run.codec]["settings"]),
+        run.codec,
+        records.manifest["codecs"][run.codec]["settings"],
         point.quality,
         PixelRule(facts["grey"], model.card.white),
         Framing(**facts["framing"]),

@@ -1,4 +1,4 @@
-"""ONNX files in and out. They take normalised float N × planes × height × width, and give logits."""
+"""ONNX files in and out. They take normalised float N × planes × height × width."""
 
 import logging
 import warnings

@@ -95,9 +95,8 @@ class ModelOptions:
         given = self._given()
         for name in given.keys() & weights.stated.keys():
             if given[name] != weights.stated[name]:
-                raise VcmError(
-                    f"{weights.path}: was made with {name} {weights.stated[name]}, not {given[name]}"
-                )
+                stated = weights.stated[name]
+                raise VcmError(f"{weights.path}: was made with {name} {stated}, not {given[name]}")
         known = weights.stated | given
         known["white"] = known.get("white") or data.rule.white
         if not MODELS[self.task].resizes:

@@ -11,7 +11,6 @@ from vcm_lightning.reports.page import render_page
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.records import Records
-from vcm_lightning.studies.float32 import float32_meter
 
 FORMAT_VERSION = 1
 
@@ -21,7 +20,7 @@ def publish(records: Records) -> Path:
     if not records.points("test"):
         raise VcmError(f"{records.folder}: has no results yet; run the study again to finish it")
     comparison = Comparison(records)
-    advice = Advisor(records, None, None, float32_meter(records, measure=False)).advice()
+    advice = Advisor(records, None, None, records.in_float32).advice()
     _write_csv(records.folder / "results.csv", _result_rows(records))
     for entry, curves in comparison.curves.items():
         for seed, curve in curves.items():

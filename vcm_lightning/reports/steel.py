@@ -69,9 +69,9 @@ class _SteelTables:
             "Matched and augmented",
             [
                 "A matched model is trained and tested at one quality, with flips, rotation and "
-                "zoom. The augmented model sees every image at every quality in each epoch, with no "
-                "other augmentation. It takes more steps than any one matched model, so part of a "
-                "gain may come from longer training."
+                "zoom. The augmented model sees every image at every quality in each epoch, with "
+                "no other augmentation. It takes more steps than any one matched model, so part "
+                "of a gain may come from longer training."
             ],
         )
         for procedure, curves in self.curves.items():

@@ -51,7 +51,7 @@ def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
     for delimiter in ",;\t":
         reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            lines = {reader.line_num: [cell.strip() for cell in cells] for cells in reader}
+            lines = {n: [cell.strip() for cell in cells] for n, cells in enumerate(reader, 1)}
         except csv.Error as error:
             raise VcmError(f"{path}: not a CSV file ({error})") from error
         for top, cells in lines.items():

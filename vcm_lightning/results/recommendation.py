@@ -116,7 +116,7 @@ class Advisor:
             )
         elif 100 * worst_drop > self.max_drop:
             sentences.append(
-                f"There are too few test images to rule out a loss of {100 * worst_drop:.1f} points."
+                f"The test images leave room for a loss of up to {100 * worst_drop:.1f} points."
             )
         if self.meter(point) is None or self.meter(self.reference) is None:
             sentences.append(f"Measured in {self.records.manifest['settings']['precision']}.")
@@ -149,8 +149,8 @@ class Advisor:
         needed = math.ceil(100 / max(self.max_drop, 1))
         if count < needed:
             raise NoSettingError(
-                f"There are too few images to tell: seeing a loss of {self.max_drop:g} points takes "
-                f"at least {needed} images to choose on, and this study has {count}."
+                f"There are too few images to tell: seeing a loss of {self.max_drop:g} points "
+                f"takes at least {needed} images to choose on, and this study has {count}."
             )
 
     def _name(self, point: Point) -> str:

@@ -14,7 +14,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
 from vcm_lightning.metrics.scores import SCORINGS
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.qualities import PRISTINE, quality_label
 
 FORMAT_VERSION = 1
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
@@ -75,6 +75,10 @@ class Point(NamedTuple):
     def outcome(self, split: str) -> Outcome:
         return self.record.outcomes(split)[self.quality]
 
+    @property
+    def float32_folder(self) -> str:
+        return f"{self.record.run.folder}/float32-{quality_label(self.quality)}"
+
 
 class Records:
     """What the folder held when this was made."""
@@ -100,6 +104,13 @@ class Records:
 
     def setting(self, codec: str, quality: int) -> str:
         return "pristine" if quality == PRISTINE else f"{CODECS[codec].scale.unit} {quality}"
+
+    def in_float32(self, point: Point) -> Outcome | None:
+        """The point's test outcome in float32, if that has been measured."""
+        if self.manifest["settings"]["precision"] == "32-true":
+            return point.outcome("test")
+        path = self.folder / point.float32_folder / "test.npz"
+        return load_outcomes(path)[point.quality] if path.exists() else None
 
     @cached_property
     def chosen(self) -> list[Record]:

@@ -22,7 +22,8 @@ class TaskDefaults:
     reader: str
     epochs: int
     learning_rate: float
-    alpha: float
+    alpha: float | None = None
+    """None keeps what each procedure's config has."""
 
 
 TASKS = {
@@ -32,7 +33,6 @@ TASKS = {
         "vcm_lightning.datasets.classification.ClassificationFolders",
         epochs=20,
         learning_rate=1e-4,
-        alpha=3.84,
     ),
     "segmentation": TaskDefaults(
         "vcm_lightning.tasks.Segmentation",

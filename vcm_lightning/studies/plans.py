@@ -104,12 +104,12 @@ class Planner:
             defaults.PUBLISHED_LEARNING_RATE if self.origin.trained else usual
         ]
         offered = {
-            "alpha": several(self.options.alpha) or [self.task.alpha],
+            "alpha": several(self.options.alpha) or several(self.task.alpha),
             "speed": several(self.options.speed),
         }
-        taken = {name for c in config["trainer"]["callbacks"] for name in c["init_args"]}
-        names = [name for name in offered if name in taken]
-        for rate, *values in product(rates, *(offered[name] for name in names)):
+        own = {k: v for c in config["trainer"]["callbacks"] for k, v in c["init_args"].items()}
+        names = [name for name in offered if name in own]
+        for rate, *values in product(rates, *(offered[name] or [own[name]] for name in names)):
             chosen = dict(zip(names, values, strict=True))
             fit = merged(copy.deepcopy(config), arguments({"learning_rate": rate}))
             for callback in fit["trainer"]["callbacks"]:

@@ -37,7 +37,8 @@ class Progress:
         self.epochs_done = 0
 
     def begin(self, job: Job, waiting: list[Job]) -> None:
-        line = f"[{len(self.jobs) - len(waiting) + 1}/{len(self.jobs)}] {title(job.run)}: {length(job)}"
+        number = len(self.jobs) - len(waiting) + 1
+        line = f"[{number}/{len(self.jobs)}] {title(job.run)}: {length(job)}"
         if self.epochs_done:
             pace = (time.monotonic() - self.began) / self.epochs_done
             line += f"; about {duration(pace * sum(other.epochs + 1 for other in waiting))} left"

@@ -79,7 +79,7 @@ class Steps:
         """The weights that served this quality."""
         card, module = Card.from_json(self.manifest["card"]), None
         if not card.rebuildable:
-            config = merged(self._config(run, run.weights))
+            config = self._config(run, run.weights)
             config["trainer"] = {"accelerator": "cpu"}
             module = run_lightning(config, sys.stderr).model.options.module
         weights = read_weights(self.folder / run.weights) if run.weights else None

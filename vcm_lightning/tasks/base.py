@@ -52,7 +52,7 @@ class Task(LightningModule, ABC):
 
     def __init__(
         self,
-        network: nn.Module | str | None = None,
+        network: str | nn.Module | None = None,  # `str` first spares the CLI a search by name.
         weights: Path | None = None,
         pretrained: bool = True,
         classes: list[str | int] | None = None,
@@ -75,6 +75,7 @@ class Task(LightningModule, ABC):
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each quality."""
         self._specialists: dict[int, Model] = {}
+        self._unlogged: list[Tensor] = []
 
     @abstractmethod
     def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
@@ -83,6 +84,10 @@ class Task(LightningModule, ABC):
     @abstractmethod
     def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
         """Rows of (place in the batch, true class, predicted class, how many)."""
+
+    def training_scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        """Metrics that are cheap enough to follow at every training step."""
+        return {}
 
     def setup(self, stage: str) -> None:
         self.build(self.trainer.datamodule.catalogue, stage)  # type: ignore[attr-defined]
@@ -118,9 +123,9 @@ class Task(LightningModule, ABC):
             entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch]
             torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
 
-    def training_step(self, batch: Batch) -> Tensor:
-        outputs = self.model.all_outputs(batch.images[0])
-        terms = self.losses(outputs, batch.targets.long())
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        outputs, targets = self.model.all_outputs(batch.images[0]), batch.targets.long()
+        terms = self.losses(outputs, targets)
         loss = torch.stack(list(terms.values())).sum()
         for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, LossTerm):
@@ -130,12 +135,23 @@ class Task(LightningModule, ABC):
             "quality": batch.qualities[0].float().mean(),
             "bpp": batch.bits[0].sum() / batch.pixels.sum(),
         }
-        self.log_training({"loss": loss} | terms | coded, len(batch.indices))
+        figures = {"loss": loss} | terms | coded | self.training_scores(outputs[0], targets)
+        self._log_training(figures, batch_idx)
         return loss
 
-    def log_training(self, values: dict[str, Tensor], batch_size: int) -> None:
-        named = {f"train/{name}": value for name, value in values.items()}
-        self.log_dict(named, on_step=False, on_epoch=True, batch_size=batch_size, sync_dist=True)
+    def _log_training(self, figures: dict[str, Tensor], batch_idx: int) -> None:
+        """Hands Lightning the mean of several steps: `log` costs as much as a small network."""
+        self._unlogged.append(torch.stack(list(figures.values())).detach())
+        trainer, step = self.trainer, self.global_step + 1
+        last = batch_idx + 1 == trainer.num_training_batches or step == trainer.max_steps
+        if not last and step % max(1, trainer.log_every_n_steps):  # type: ignore[attr-defined]
+            return
+        means = dict(zip(figures, torch.stack(self._unlogged).mean(0), strict=True))
+        named = {f"train/{name}": mean for name, mean in means.items()}
+        weight = len(self._unlogged)
+        self.log_dict(named, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True)
+        self.log("recent_loss", means["loss"], prog_bar=True)
+        self._unlogged.clear()
 
     def on_train_epoch_end(self) -> None:
         if not self.trainer.callback_metrics.get("train/loss", torch.zeros(())).isfinite():

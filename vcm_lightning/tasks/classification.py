@@ -13,8 +13,10 @@ class Classification(Task):
     task = "classification"
 
     def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
-        self.log_training({"top1": (outputs[0].argmax(1) == targets).float().mean()}, len(targets))
         return {"cross_entropy": F.cross_entropy(outputs[0].float(), targets)}
+
+    def training_scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
+        return {"top1": (logits.argmax(1) == targets).float().mean()}
 
     def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
         places = torch.arange(len(targets), device=targets.device)

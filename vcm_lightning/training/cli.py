@@ -47,7 +47,7 @@ class VcmCli(LightningCLI):
 
     def __init__(self, args: list[str] | dict[str, Any], results: TextIO) -> None:
         self.results = results
-        command = args[0] if isinstance(args, list) else None
+        command = self.command = args[0] if isinstance(args, list) else None
         parser = {"exit_on_error": False}
         super().__init__(
             Task,
@@ -63,6 +63,10 @@ class VcmCli(LightningCLI):
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
         )
+
+    def subcommands(self) -> dict[str, set[str]]:  # type: ignore[override]
+        """Only the one that runs: each parser takes a tenth of a second to build."""
+        return {name: skip for name, skip in super().subcommands().items() if name == self.command}
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         for key, default in (("model", Classification), ("data", ClassificationData)):

@@ -1,0 +1,127 @@
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from scipy.io import savemat
+
+from vcm_lightning.datasets.catalogue import build_catalogue
+from vcm_lightning.datasets.classification import ClassificationFolders
+from vcm_lightning.errors import VcmError
+
+TENCH, GOLDFISH, TOILET_PAPER = "n01440764", "n01443537", "n15075141"
+FLAT = "val/ILSVRC2012_val_00000001.JPEG", "val/ILSVRC2012_val_00000002.JPEG"
+
+
+def make(root, *names):
+    for number, name in enumerate(names):
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (8, 8), number).save(root / name, "PNG")
+    return root
+
+
+def read(root):
+    listing = ClassificationFolders().read(root)
+    return {s.path.name: (listing.classes[s.label], s.split) for s in listing.samples}
+
+
+def catalogue(root, **options):
+    return build_catalogue(root, ClassificationFolders().read(root), **options)
+
+
+def test_class_folders_as_people_keep_them(tmp_path):
+    make(tmp_path, "set/Train/a b/1.PNG", "set/Train/é/deep/2.png", "set/valid/é/3.png")
+    make(tmp_path, "set/Train/é/._2.png", "set/test/images/4.png")
+    (tmp_path / "set" / "notes.txt").touch()
+    assert read(tmp_path) == {
+        "1.PNG": ("a b", "train"),
+        "2.png": ("é", "train"),
+        "3.png": ("é", "val"),
+    }
+    assert [path.name for path in ClassificationFolders().read(tmp_path).skipped] == [
+        "4.png",
+        "notes.txt",
+    ]
+
+
+def test_classes_in_file_names(tmp_path):
+    make(tmp_path, "Cr_1.bmp", "rolled-in_scale_12.bmp", "cat.3.bmp", "dog (4).bmp", "v2_5.bmp")
+    assert {name for name, _ in read(tmp_path).values()} == {
+        "Cr",
+        "rolled-in_scale",
+        "cat",
+        "dog",
+        "v2",
+    }
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["Cr_1.png", "In_1.png", "mystery.png"], "mystery.png: has no class"),
+        (["IMG_1.png", "IMG_2.png"], "at least two classes"),
+        (["train/a/1.png", "train/b/2.png", "test/A/3.png", "test/B/4.png"], "none of its classes"),
+        (FLAT, "needs a label file"),
+    ],
+)
+def test_folders_without_clear_classes_are_refused(tmp_path, names, cause):
+    with pytest.raises(VcmError, match=cause):
+        read(make(tmp_path, *names))
+
+
+def test_wordnet_folders_keep_their_imagenet_index(tmp_path):
+    found = catalogue(make(tmp_path, f"val/{GOLDFISH}/1.png", f"val/{TOILET_PAPER}/2.png"))
+    assert [sample.label for sample in found.listing.samples] == [1, 999]
+    assert found.sent_sizes() == [(224, 224)]
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("imagenet_2012_validation_synset_labels.txt", f"{TOILET_PAPER}\r\n{TENCH}\r\n"),
+        ("val.txt", "ILSVRC2012_val_00000001.JPEG 999\nILSVRC2012_val_00000002.JPEG 0\n"),
+        ("devkit/ILSVRC2012_validation_ground_truth.txt", "2\n1\n"),
+        (
+            "LOC_val_solution.csv",
+            f"ImageId,PredictionString\nILSVRC2012_val_00000002,{TENCH} 1 2 3 4\n"
+            f"ILSVRC2012_val_00000001,{TOILET_PAPER} 1 2 3 4\n",
+        ),
+    ],
+)
+def test_imagenets_flat_validation_folder(tmp_path, name, content):
+    (make(tmp_path, *FLAT) / "devkit").mkdir()
+    synsets = np.array([(1, TENCH), (2, TOILET_PAPER)], [("ILSVRC2012_ID", "O"), ("WNID", "O")])
+    savemat(tmp_path / "devkit" / "meta.mat", {"synsets": synsets})
+    (tmp_path / name).write_text(content)
+    assert [sample.label for sample in ClassificationFolders().read(tmp_path).samples] == [999, 0]
+
+
+def test_data_is_grey_only_if_every_image_is(tmp_path):
+    make(tmp_path, "a/1.png", "b/2.png")
+    Image.new("RGB", (8, 8), (9, 9, 9)).save(tmp_path / "a" / "grey.png")
+    assert catalogue(tmp_path).rule.grey
+    Image.new("RGB", (8, 8), (9, 9, 10)).save(tmp_path / "a" / "colour.png")
+    assert not catalogue(tmp_path).rule.grey
+
+
+def test_twelve_bits_in_sixteen_bit_files_get_one_rule(tmp_path):
+    for name, peak in (("a_1.png", 300), ("b_1.png", 4000)):
+        Image.fromarray(np.full((8, 8), peak, np.uint16)).save(tmp_path / name)
+    assert catalogue(tmp_path).rule.white == 4095
+
+
+def test_the_fingerprint_follows_the_pixels_and_not_the_place(defects, tmp_path):
+    copy = shutil.copytree(defects, tmp_path / "copy")
+    assert catalogue(copy).fingerprint == catalogue(defects).fingerprint
+    changed = copy / "stain" / "stain_0.png"
+    before = changed.stat()
+    Image.new("L", (48, 48)).save(changed)
+    os.utime(changed, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert catalogue(copy).fingerprint != catalogue(defects).fingerprint
+
+
+def test_a_test_image_that_is_also_in_training_is_reported(tmp_path):
+    make(tmp_path, "train/a/1.png", "train/b/2.png", "test/a/3.png", "val/a/4.png")
+    shutil.copy(tmp_path / "train/a/1.png", tmp_path / "test/a/copy.png")
+    assert catalogue(tmp_path).leaks() == ["test/a/copy.png"]

@@ -1,0 +1,141 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import pytest
+from PIL import Image
+
+from tests.support import results, vcm
+from vcm_lightning.datamodules import ClassificationData
+from vcm_lightning.deploy import Receiver, Sender
+from vcm_lightning.metrics.outcomes import load_outcomes
+
+
+def sweep(defects, trained, folder, *options):
+    vcm("study sweep --weights", trained, "--data", defects, "--out", folder, *options).succeeded()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def study(defects, trained, tmp_path_factory):
+    return sweep(defects, trained, tmp_path_factory.mktemp("study"), "--send_size 40")
+
+
+@pytest.fixture(scope="module")
+def bundle(study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("bundle")
+    vcm("export", study, "--procedure baseline --quality 20 --onnx --out", folder).succeeded()
+    return folder
+
+
+@pytest.fixture(scope="module")
+def tested(defects):
+    catalogue = ClassificationData(defects).catalogue
+    return [catalogue.listing.samples[index].path for index in catalogue.splits["test"]]
+
+
+def deliver(study, bundle, images, folder, quality):
+    """Sends and receives, and checks the bits and the accuracy against the study's."""
+    vcm("encode", bundle, *images, "--out", folder).succeeded()
+    streams = sorted(folder.iterdir())
+    lines = vcm("decode", bundle, *streams).succeeded().lines()
+    [row] = results(study, split="test", quality=quality, metric="top1")
+    assert sum(8 * stream.stat().st_size for stream in streams) == int(row["bits"])
+    right = [Path(line["file"]).stem.split("_")[0] == line["prediction"] for line in lines]
+    assert np.mean(right) == float(row["value"])
+    return lines
+
+
+def test_the_field_gives_the_studys_figures_and_onnxruntime_agrees(study, bundle, tested, tmp_path):
+    lines = deliver(study, bundle, tested, tmp_path, "20")
+    card = json.loads((bundle / "bundle.json").read_text())["receiver"]
+    images = [Image.open(line["file"]).resize(card["input_size"], Image.BILINEAR) for line in lines]
+    inputs = (np.stack(images)[:, None] / 255 - card["mean"]) / card["std"]
+    session = onnxruntime.InferenceSession(bundle / "model.onnx")
+    [logits] = session.run(None, {"images": inputs.astype(np.float32)})
+    assert [card["classes"][i] for i in logits.argmax(1)] == [line["prediction"] for line in lines]
+
+
+def test_a_vvc_bundle(defects, trained, tested, tmp_path):
+    options = "--codec vvc --qualities [37] --codec_settings.vvc", '{"preset":"faster"}'
+    study = sweep(defects, trained, tmp_path / "study", *options)
+    vcm("export", study, "--quality 37 --out", tmp_path / "bundle").succeeded()
+    deliver(study, tmp_path / "bundle", tested, tmp_path / "sent", "37")
+
+
+def test_a_bfloat16_study_is_measured_again_in_float32(study, defects, trained, tmp_path):
+    rough = sweep(
+        defects, trained, tmp_path / "study", "--send_size 40 --trainer.precision bf16-mixed"
+    )
+    vcm("export", rough, "--quality 20 --out", tmp_path / "bundle").succeeded()
+    [again] = rough.glob("runs/baseline/*/float32-20")
+    assert "precision: 32-true" in (again / "test.yaml").read_text()
+    [exact] = study.glob("runs/baseline/*/test.npz")
+    assert load_outcomes(again / "test.npz")[20].rows() == load_outcomes(exact)[20].rows()
+
+
+def test_the_python_api_takes_files_and_arrays(bundle, tested):
+    stream = Sender(bundle).encode(tested[0])
+    assert stream == Sender(str(bundle)).encode(np.asarray(Image.open(tested[0]).convert("RGB")))
+    assert Receiver(bundle).predict(stream) in Receiver(bundle).classes
+
+
+@pytest.mark.parametrize("damage", [lambda whole: whole[:-30], lambda _: b"", lambda _: b"text"])
+def test_a_bad_stream_is_named_and_the_others_are_done(bundle, tested, tmp_path, damage):
+    stream = Sender(bundle).encode(tested[0])
+    for name, content in (("a.jpg", stream), ("b.jpg", damage(stream)), ("c.jpg", stream)):
+        (tmp_path / name).write_bytes(content)
+    done = vcm("decode", bundle, tmp_path)
+    done.refused("b.jpg")
+    assert [Path(line["file"]).name for line in done.lines()] == ["a.jpg", "c.jpg"]
+
+
+def test_inputs_with_one_stem_never_overwrite_each_other(bundle, tested, tmp_path):
+    first, second, out = tmp_path / "in/a/x.png", tmp_path / "in/b/x.png", tmp_path / "out"
+    for source, copy in zip(tested, (first, second), strict=False):
+        copy.parent.mkdir(parents=True)
+        shutil.copy(source, copy)
+    vcm("encode", bundle, first, second, "--overwrite --out", out).refused(first, second)
+    vcm("encode", bundle, second, "--out", out).refused(second, "--overwrite")
+    assert (out / "x.jpg").read_bytes() == Sender(bundle).encode(first)
+    vcm("encode", bundle, out / "x.jpg", "--overwrite --out", out).refused("is an input")
+    vcm("encode", bundle, tmp_path / "in", "--out", out).succeeded()
+    assert (out / "b" / "x.jpg").read_bytes() == Sender(bundle).encode(second)
+
+
+def test_export_keeps_out_of_a_folder_in_use(study, bundle):
+    vcm("export", study, "--quality 5 --out", bundle).refused(bundle, "not empty")
+
+
+def test_a_bundle_cannot_name_a_program_to_run(bundle, tested, tmp_path):
+    program = tmp_path / "encoder"
+    program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")
+    program.chmod(0o755)
+    content = json.loads((bundle / "bundle.json").read_text())
+    content["sender"] |= {
+        "codec": "vvc",
+        "codec_settings": {"vtm": str(program), "vtm_config": "c"},
+    }
+    (tmp_path / "bundle.json").write_text(json.dumps(content))
+    vcm("encode", tmp_path, tested[0], "--out", tmp_path).refused("vtm and vtm_config")
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_light_commands_never_import_torch(study, bundle, tested, tmp_path):
+    [curve] = map(str, study.glob("curves/*.csv"))
+    commands = [
+        ["--help"],
+        ["encode", str(bundle), str(tested[0]), "--out", str(tmp_path)],
+        ["recommend", str(study)],
+        ["report", str(study)],
+    ]
+    script = (
+        "import sys; from vcm_lightning.cli.main import main\n"
+        f"assert not any(map(main, {commands})); main({['bdrate', curve, curve]})\n"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)

@@ -1,0 +1,75 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import ExifTags, Image, ImageOps
+from torchvision.transforms import v2
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.framing import IMAGENET_FRAMING, Framing
+from vcm_lightning.images import PixelRule, size_of
+
+COLOURS = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)
+
+
+def deep_colour_png(values):
+    def chunk(kind, content):
+        check = struct.pack(">I", zlib.crc32(kind + content))
+        return struct.pack(">I", len(content)) + kind + content + check
+
+    header = struct.pack(">IIBBBBB", values.shape[1], values.shape[0], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.astype(">u2").tobytes() for row in values))
+    return (
+        b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+    )
+
+
+@pytest.mark.parametrize("suffix", [".png", ".tif"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_exif_rotation_is_applied(tmp_path, orientation, suffix):
+    image = Image.fromarray(COLOURS[..., 0])
+    image.getexif()[ExifTags.Base.Orientation] = orientation
+    image.save(tmp_path / f"a{suffix}", exif=image.getexif())
+    upright = np.asarray(ImageOps.exif_transpose(image))
+    assert np.array_equal(PixelRule(grey=True).read(tmp_path / f"a{suffix}"), upright)
+
+
+@pytest.mark.parametrize(("white", "shift"), [(4095, 4), (65535, 8)])
+def test_deep_images_keep_their_top_bits_and_are_not_stretched(tmp_path, white, shift):
+    dim = COLOURS // 2
+    deep = (dim.astype(np.uint16) << shift) + 7
+    Image.fromarray(deep[..., 0]).save(tmp_path / "grey.png")
+    (tmp_path / "colour.png").write_bytes(deep_colour_png(deep))
+    assert np.array_equal(PixelRule(True, white).read(tmp_path / "grey.png"), dim[..., 0])
+    assert np.array_equal(PixelRule(False, white).read(tmp_path / "colour.png"), dim)
+
+
+def test_transparency_shows_white_and_palettes_and_cmyk_show_their_colours(tmp_path):
+    Image.new("RGBA", (2, 2), (200, 0, 0, 0)).save(tmp_path / "clear.png")
+    Image.new("RGB", (2, 2), (0, 102, 255)).quantize().save(tmp_path / "palette.png")
+    Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / "cyan.jpg")
+    names = "clear.png", "palette.png", "cyan.jpg"
+    corners = [PixelRule().read(tmp_path / name)[0, 0].tolist() for name in names]
+    assert corners == [[255, 255, 255], [0, 102, 255], [0, 255, 255]]
+
+
+@given(st.integers(20, 700), st.integers(20, 700))
+def test_imagenet_framing_is_torchvisions(width, height):
+    image = Image.fromarray(COLOURS).resize((width, height))
+    theirs = v2.CenterCrop(224)(v2.Resize(256)(image))
+    assert np.array_equal(IMAGENET_FRAMING.apply(np.asarray(image)), theirs)
+
+
+@given(st.integers(1, 300), st.integers(1, 300), st.integers(1, 300))
+def test_send_size_fits_and_never_enlarges(width, height, side):
+    sent = size_of(Framing(send_size=(side, side)).apply(np.zeros((height, width), np.uint8)))
+    assert max(sent) == min(side, max(width, height))
+    assert sent[0] <= width and sent[1] <= height
+
+
+def test_a_deep_image_is_refused_where_the_rule_has_no_place_for_it():
+    with pytest.raises(VcmError, match="above 4095"):
+        PixelRule(True, 4095).apply(np.full((2, 2), 5000, np.uint16))
