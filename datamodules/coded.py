@@ -208,7 +208,7 @@ class CodedDataModule(LightningDataModule):
         threaded = self.codec.slow or (large and not workers)
         return DataLoader(
             self.dataset(self._card(), max(1, cores // max(workers, 1)) if threaded else 1),
-            batch_size,
+            batch_size=batch_size,
             sampler=sampler,
             num_workers=workers,
             collate_fn=_whole_batch,

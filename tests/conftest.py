@@ -28,7 +28,7 @@ def private_surroundings(tmp_path_factory):
 def defects(tmp_path_factory):
     """64 grey images of 48×48 in four class folders: 45 train, 6 val and 13 test."""
     folder = tmp_path_factory.mktemp("defects")
-    write_defects(folder, per_class=16, side=48)
+    write_defects(folder, per_class=16, side=48, strength=4)
     return folder
 
 
@@ -54,7 +54,7 @@ def trained(defects, tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     vcm(
         "fit --config procedures/baseline --model.network cnn3 --model.learning_rate 3e-3",
-        "--data.batch_size 8 --trainer.max_epochs 8 --data.root",
+        "--data.batch_size 8 --trainer.max_epochs 25 --data.root",
         defects,
         "--trainer.default_root_dir",
         folder,

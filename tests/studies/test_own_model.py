@@ -46,7 +46,7 @@ def test_it_scores_and_deploys_as_it_does_on_its_own(network, defects, tmp_path,
     expected = [CLASSES[index] for index in network((images / 255 - 0.5) / 0.25).argmax(1)]
     right = sum(path.parent.name == label for path, label in zip(paths, expected, strict=True))
     [row] = results(study, split="test", quality="50", metric="top1")
-    assert float(row["value"]) == right / 13 > 0.25
+    assert float(row["value"]) == right / 13 > 0.5
     for path in tmp_path.glob("own.*"):
         path.unlink()
     vcm("export", study, "--quality 50 --out", tmp_path / "bundle").succeeded()

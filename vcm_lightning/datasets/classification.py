@@ -9,7 +9,7 @@ from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING, Framing
 
-NAME_THEN_NUMBER = r"^(.*?[^\d_. (-])[_. (-]*\d+\)?$"
+NAME_THEN_NUMBER = r"^(.*?[^\W\d_].*?)[_. (-]*\d+\)?$"
 _UNLABELLED_FOLDERS = {"images", "unknown", "unlabeled", "unlabelled"}
 
 Labelled = dict[Path, tuple[str, Split | None]]

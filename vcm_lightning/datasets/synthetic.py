@@ -15,7 +15,7 @@ from vcm_lightning.images import Pixels, png_bytes
 DEFECTS = ("crazing", "pitting", "scratch", "stain")
 
 
-def defect_image(defect: str, side: int, random: np.random.Generator) -> Pixels:
+def defect_image(defect: str, side: int, strength: float, random: np.random.Generator) -> Pixels:
     def noise(blur: float) -> np.ndarray:
         field = gaussian_filter(random.normal(size=(side, side)), blur)
         return field / field.std()
@@ -32,14 +32,14 @@ def defect_image(defect: str, side: int, random: np.random.Generator) -> Pixels:
     else:
         mark = -np.clip(3 * noise(5) - 2.5, 0, 0.8)
     surface = random.uniform(90, 170) + 6 * noise(14) + 4 * noise(0.7)
-    return np.clip(surface + random.uniform(10, 42) * mark, 0, 255).astype(np.uint8)
+    return np.clip(surface + strength * random.uniform(10, 42) * mark, 0, 255).astype(np.uint8)
 
 
-def write_defects(folder: Path, per_class: int = 300, side: int = 96, seed: int = 0) -> None:
-    random = np.random.default_rng(seed)
+def write_defects(folder: Path, per_class: int = 300, side: int = 96, strength: float = 1) -> None:
+    random = np.random.default_rng(0)
     for defect in DEFECTS:
         for number in range(per_class):
-            image = defect_image(defect, side, random)
+            image = defect_image(defect, side, strength, random)
             write_bytes(folder / defect / f"{defect}_{number}.png", png_bytes(image), durable=False)
 
 

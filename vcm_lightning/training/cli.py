@@ -35,7 +35,7 @@ _NOISE = (
     ".*persistent_workers=True",
     r"Using DistributedSampler with the dataloaders",
     ".*LeafSpec",
-    ".*instantiate_classes",
+    ".*The dirpath has changed",
 )
 
 
@@ -152,6 +152,7 @@ def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
+    warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
     try:
         return VcmCli(_with_shipped_configs(args) if isinstance(args, list) else args, results)
     except SIGTERMException:  # It would exit with 0, as if the run had finished.
