@@ -168,7 +168,7 @@ class CodedDataModule(LightningDataModule):
 
     def _epoch(self) -> int:
         # `current_epoch` can be one behind while a resumed fit builds its loader.
-        return self.trainer.fit_loop.epoch_progress.current.processed
+        return self.trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
     def _validated(self) -> tuple[int, ...]:
         """During a fit, validation follows the training quality where there is just one."""

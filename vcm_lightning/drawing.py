@@ -14,9 +14,9 @@ TILE_WIDTH = 240
 _CAPTION_HEIGHT = 20
 _GAP = 4
 # Hues a golden angle apart, in three brightnesses, keep neighbouring classes distinct.
-_PALETTE = np.uint8(
+_PALETTE = np.array(
     [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.85, (255, 190, 125)[i % 3]) for i in range(256)]
-)
+).astype(np.uint8)
 
 
 def tile(image: Pixels) -> Pixels:

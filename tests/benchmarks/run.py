@@ -18,8 +18,11 @@ import timm
 import torch
 from PIL import Image
 
+from vcm_lightning.card import Card
 from vcm_lightning.datasets.imagenet import wordnet_ids
 from vcm_lightning.hardware import usable_cores
+from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
+from vcm_lightning.networks.zoo import Preprocessing
 
 HERE = Path(__file__).parent
 CLASSES = wordnet_ids()[:10]
@@ -44,25 +47,20 @@ def write_photograph(path):
 def commands(job, folder):
     _, network, epochs = JOBS[job]
     data, weights = folder / ("tested" if job == "sweep" else "trained"), folder / f"{network}.pt"
-    torch.save(timm.create_model(network).state_dict(), weights)
+    model, checkpoint = timm.create_model(network), weights.with_suffix(".ckpt")
+    torch.save(model.state_dict(), weights)
+    card = Card("classification", network, wordnet_ids(), **vars(Preprocessing((224, 224))))
+    torch.save(
+        {"state_dict": model.state_dict(prefix=NETWORK_PREFIX), "vcm": stamp(card)}, checkpoint
+    )
     plain = [HERE / "plain.py", job, data, weights, network, epochs]
-    model = {
-        "network": network,
-        "weights": weights,
-        "classes": f"[{','.join(wordnet_ids())}]",
-        "input_size": 224,
-        "mean": [0.485, 0.456, 0.406],
-        "std": [0.229, 0.224, 0.225],
-    }
     if job == "feed":
         return plain, [HERE / "feed.py", data, epochs]
     if job == "sweep":
-        ours = ["study", "sweep", "--data", data, "--out", "study"]
-        ours += [f"--{name}={value}" for name, value in model.items()]
+        ours = ["study", "sweep", "--data", data, "--out", "study", "--weights", checkpoint]
     else:
         ours = ["fit", "--data.root", data, "--data.quality=30", "--trainer.callbacks+=TeacherKL"]
-        ours += [f"--trainer.max_epochs={epochs}", "--model.learning_rate=1e-5"]
-        ours += [f"--model.{name}={value}" for name, value in model.items()]
+        ours += [f"--trainer.max_epochs={epochs}", "--model.weights", checkpoint]
     return plain, ["-m", "vcm_lightning", *ours]
 
 

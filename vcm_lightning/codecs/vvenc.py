@@ -15,7 +15,9 @@ from vcm_lightning.codecs.programs import (
 )
 from vcm_lightning.errors import VcmError
 
-_INSTALL = "pip install imageio-ffmpeg (the vvc extra), or set IMAGEIO_FFMPEG_EXE to an ffmpeg that has it"
+_INSTALL = (
+    "pip install imageio-ffmpeg (the vvc extra), or set IMAGEIO_FFMPEG_EXE to an ffmpeg that has it"
+)
 _PARAMETERS = (
     "intraperiod=1:gopsize=1:mctf=0:bim=0",  # One picture, with no filtering across time.
     "intraqpoffset=0",  # With `-qpa 0`, this keeps the QP that was asked for.

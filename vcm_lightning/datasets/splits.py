@@ -75,7 +75,8 @@ class Splitter:
                     taken += group
                     owed -= len(group)
         if not taken and len(order) > 1:
-            taken = min(max(by_stratum.values(), key=len), key=len)
+            largest = max(by_stratum.values(), key=len)
+            taken = min(largest, key=len)
         return np.array(sorted(taken), np.intp), np.setdiff1d(indices, taken)
 
 

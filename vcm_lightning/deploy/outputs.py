@@ -9,7 +9,7 @@ from vcm_lightning.files import write_bytes
 
 def expand(names: list[str], suffixes: frozenset[str]) -> dict[Path, Path]:
     """Each input, and its place among the outputs. A folder's files keep their subfolders."""
-    inputs = {}
+    inputs: dict[Path, Path] = {}
     for path in map(Path, names):
         if path.is_dir():
             inputs |= {file: file.relative_to(path) for file in find_images(path, suffixes).images}

@@ -31,7 +31,7 @@ class Model(nn.Module, ABC):
 
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.card = card
         mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (card.mean, card.std))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)

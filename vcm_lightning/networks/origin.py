@@ -121,7 +121,7 @@ class ModelOptions:
             usual = zoo.usual_preprocessing(name, typical, data.rule.grey)
         published = self.pretrained and zoo.knows_imagenet(name)
         classes = data.listing.classes or (wordnet_ids() if published else ())
-        card = Card(**({"classes": classes, "white": data.rule.white} | vars(usual) | given))
+        card = Card(**{**vars(usual), "classes": classes, "white": data.rule.white, **given})
         # A module of the user's own is taken to be trained if they say what its outputs mean.
         trained = (published and card.classes == wordnet_ids()) or (
             module is not None and self.classes is not None

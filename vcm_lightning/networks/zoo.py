@@ -1,8 +1,10 @@
 """Networks by name: ours, and any of timm's."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import timm
+from timm.models import PretrainedCfg
 from torch import nn
 
 from vcm_lightning.card import Card
@@ -26,13 +28,8 @@ def check_name(task: str, name: str) -> None:
     if task == "segmentation":
         if name not in _SEGMENTERS:
             raise VcmError(f"network: {name!r} is not one of {', '.join(_SEGMENTERS)}")
-    elif name != CNN3:
-        try:
-            known = timm.is_model(name) and timm.get_pretrained_cfg(name) is not None
-        except RuntimeError:  # A tag that this architecture does not have.
-            known = False
-        if not known:
-            raise VcmError(f"network: {name!r} is neither {CNN3} nor a classifier in timm")
+    elif name != CNN3 and _published(name) is None:
+        raise VcmError(f"network: {name!r} is neither {CNN3} nor a classifier in timm")
 
 
 def usual_preprocessing(name: str, typical_size: tuple[int, int], grey: bool) -> Preprocessing:
@@ -42,16 +39,16 @@ def usual_preprocessing(name: str, typical_size: tuple[int, int], grey: bool) ->
         width, height = (max(32, round(side * scale)) for side in typical_size)
         planes = 1 if grey else 3
         return Preprocessing((width, height), (0.5,) * planes, (0.25,) * planes)
-    if not timm.is_model(name):
+    published = _published(name)
+    if published is None:
         return Preprocessing(None)
-    published = timm.get_pretrained_cfg(name)
     _, height, width = published.input_size
     return Preprocessing((width, height), tuple(published.mean), tuple(published.std))
 
 
 def knows_imagenet(name: str) -> bool:
     """Whether the published weights end in ImageNet's thousand classes."""
-    return timm.is_model(name) and timm.get_pretrained_cfg(name).num_classes == 1000
+    return getattr(_published(name), "num_classes", None) == 1000
 
 
 def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.Module:
@@ -63,7 +60,7 @@ def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.
     try:
         if card.network in _SEGMENTERS:
             return _SEGMENTERS[card.network](count, pretrained)
-        network = timm.create_model(
+        network: Any = timm.create_model(
             card.network, pretrained, num_classes=count, in_chans=card.planes
         )
     except Exception as error:  # The hub's client raises its own kinds, and its transport's.
@@ -75,3 +72,10 @@ def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.
     if pretrained and not keep_head and count == network.pretrained_cfg["num_classes"]:
         network.reset_classifier(count)
     return network
+
+
+def _published(name: str) -> PretrainedCfg | None:
+    try:
+        return timm.get_pretrained_cfg(name) if timm.is_model(name) else None
+    except RuntimeError:  # A tag that this architecture does not have.
+        return None

@@ -29,7 +29,12 @@ def rate_section(comparison: Comparison) -> Section:
     ) as axes:
         for entry, points in means.items():
             rates, values = zip(*(points[q] for q in records.qualities(entry.codec)), strict=True)
-            axes.plot(rates, values, label=comparison.name(entry), **_style(comparison, entry))
+            axes.plot(
+                rates,
+                values,
+                label=comparison.name(entry),
+                **style(comparison.entries.index(entry)),
+            )
         if pristine := [points[PRISTINE][1] for points in means.values() if PRISTINE in points]:
             axes.axhline(
                 pristine[0], color="grey", linewidth=1, linestyle=(0, (1, 3)), label="pristine"
@@ -82,8 +87,8 @@ def saving_section(comparison: Comparison) -> Section | None:
         spent = [f"{cost['epochs']:.4g}", f"{cost['steps']:,.0f}", duration(cost["seconds"])]
         relative = f"{cost['seconds'] / unit:.0%}" if unit else ""
         seeds = len({point.record.run.seed for point in points})
-        saving = "anchor" if entry == comparison.anchor else _saving(comparison.savings[entry])
-        rows.append([comparison.name(entry), saving])
+        figure = "anchor" if entry == comparison.anchor else _saving(comparison.savings[entry])
+        rows.append([comparison.name(entry), figure])
         if trained:
             rows[-1] += [str(seeds), *spent, relative, points[0].record.run.variant]
     header = ["", "BD-rate (95% interval)"]
@@ -100,7 +105,7 @@ def saving_section(comparison: Comparison) -> Section | None:
             for entry, saving in comparison.savings.items():
                 if saving.percent is not None and saving.interval is not None:
                     errors = np.abs(np.subtract(saving.interval, saving.percent))[:, None]
-                    look = _style(comparison, entry) | {"linestyle": "", "markersize": 7}
+                    look = style(comparison.entries.index(entry), joined=False)
                     time, name = 100 * costs[entry]["seconds"] / unit, comparison.name(entry)
                     axes.errorbar(time, saving.percent, errors, capsize=3, label=name, **look)
     return section
@@ -115,10 +120,6 @@ def _means(comparison: Comparison, entry: Entry) -> dict[int, tuple[float, float
             score = outcome.score(comparison.records.scoring.curve)
             by_quality[point.quality].append((outcome.bpp(), 100 * score))
     return {quality: tuple(np.mean(seeds, axis=0)) for quality, seeds in by_quality.items()}
-
-
-def _style(comparison: Comparison, entry: Entry) -> dict[str, object]:
-    return style(comparison.entries.index(entry))
 
 
 def _saving(saving: Saving) -> Cell:

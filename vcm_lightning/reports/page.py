@@ -44,7 +44,7 @@ def render_page(comparison: Comparison, advice: str) -> str:
 def _classes(comparison: Comparison) -> Section | None:
     records = comparison.records
     name, per_class = records.scoring.per_class
-    tables = []
+    tables: list[Table] = []
     for entry, curves in comparison.curves.items():
         outcomes = [[point.outcome("test") for point in curve] for curve in curves.values()]
         if not outcomes or len(outcomes[0][0].classes) > MOST_CLASSES:

@@ -17,12 +17,12 @@ _MARKERS, _DASHES = "osD^vP*X<>h", ("-", "--", "-.", ":")
 _SETTINGS = {"text.parse_math": False, "svg.hashsalt": "vcm", "font.size": 10}
 
 
-def style(series: int) -> dict[str, Any]:
+def style(series: int, joined: bool = True) -> dict[str, Any]:
     return {
         "color": _COLOURS[series % len(_COLOURS)],
         "marker": _MARKERS[series % len(_MARKERS)],
-        "linestyle": _DASHES[series % len(_DASHES)],
-        "markersize": 5,
+        "linestyle": _DASHES[series % len(_DASHES)] if joined else "",
+        "markersize": 5 if joined else 7,
         "linewidth": 1.3,
     }
 

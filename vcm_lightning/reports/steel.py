@@ -193,4 +193,4 @@ class _SteelTables:
             f"Change in {guard} (points)",
         )
         with plot(section.pictures, f"{name} against accuracy", *labels) as axes:
-            axes.plot(alike, change, **style(0) | {"linestyle": ""})
+            axes.plot(alike, change, **style(0, joined=False))

@@ -80,7 +80,8 @@ def _fidelity(camera: _Camera) -> dict[str, Any]:
 
 def _strip(records: Records, camera: _Camera) -> Pixels:
     """A test image of each class, at each quality."""
-    listing, first_of = camera.catalogue.listing, {}
+    listing = camera.catalogue.listing
+    first_of: dict[int | Mask, int] = {}
     for index in camera.catalogue.splits["test"].tolist():
         first_of.setdefault(listing.samples[index].label, index)
     rows = []

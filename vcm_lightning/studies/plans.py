@@ -93,7 +93,7 @@ class Planner:
             fit["trainer"]["max_epochs"] = self.options.max_epochs or fit["trainer"]["max_epochs"]
             epochs = self._capped(USUAL_EPOCHS_TO_PLATEAU)
             for quality in qualities if per_quality else [None]:
-                tested = [quality] if per_quality else everything
+                tested = everything if quality is None else [quality]
                 run = _run(name, codec, seed, variant, quality, tested, checkpoint="best")
                 trained = arguments(data={"quality": quality} if per_quality else {})
                 yield Job(run, merged(fit, trained), start, epochs, exact=False)

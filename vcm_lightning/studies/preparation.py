@@ -74,7 +74,7 @@ def prepare(options: StudyOptions) -> Study:
     origin = cli.model.options.resolve(catalogue)
     trains = options.wanted_procedures() != ["baseline"] or not origin.trained
     for split in ("train", "val", "test") if trains else ("test",):
-        catalogue.require(split)  # type: ignore[arg-type]
+        catalogue.require(split)
     start, start_file, weights = _start(origin, trains)
     config["trainer"]["precision"] = cli.trainer.precision
     config["data"]["init_args"]["fingerprint"] = catalogue.fingerprint

@@ -20,7 +20,7 @@ def length(job: Job) -> str:
     if not job.exact:
         return f"until validation stops improving, at most {epochs} epochs"
     if epochs in (-1, job.epochs):
-        return f"{job.epochs} epochs"
+        return f"{job.epochs} epoch{'s' * (job.epochs != 1)}"
     return f"{epochs} epochs, each over {job.epochs // epochs} qualities"
 
 
@@ -29,18 +29,18 @@ def say(line: str) -> None:
 
 
 class Progress:
-    """Takes the pace from the jobs that this process has done. A test counts as one epoch."""
+    """Takes the pace from the steps that this process has done, by their relative costs."""
 
-    def __init__(self, jobs: list[Job]) -> None:
-        self.jobs = jobs
+    def __init__(self, count: int) -> None:
+        self.count = count
         self.began = time.monotonic()
-        self.epochs_done = 0
+        self.done = 0
 
-    def begin(self, job: Job, waiting: list[Job]) -> None:
-        number = len(self.jobs) - len(waiting) + 1
-        line = f"[{number}/{len(self.jobs)}] {title(job.run)}: {length(job)}"
-        if self.epochs_done:
-            pace = (time.monotonic() - self.began) / self.epochs_done
-            line += f"; about {duration(pace * sum(other.epochs + 1 for other in waiting))} left"
+    def begin(self, step: str, cost: int, waiting: list[int]) -> None:
+        """`waiting` has the cost of every unfinished step, this one included."""
+        line = f"[{self.count - len(waiting) + 1}/{self.count}] {step}"
+        if self.done:
+            pace = (time.monotonic() - self.began) / self.done
+            line += f"; about {duration(pace * sum(waiting))} left"
         say(line)
-        self.epochs_done += job.epochs + 1
+        self.done += cost

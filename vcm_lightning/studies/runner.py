@@ -49,7 +49,7 @@ class Runner:
         self.jobs = [job for stage in stages for job in stage]
         self.steps = Steps(self.folder, study.manifest, devices=study.devices)
         self.has_validation = len(study.catalogue.splits["val"]) > 0
-        self.progress = Progress(self.jobs)
+        self.progress = Progress(len(self.jobs))
 
     def run(self) -> Path:
         with self._lock(""):
@@ -60,7 +60,8 @@ class Runner:
         ready = [
             r.run for r in Records(self.folder).chosen if r.run.listed and self._validated(r.run)
         ]
-        self._share(ready, lambda run: run, self._test)
+        self.progress = Progress(len(ready))
+        self._share(ready, lambda run: run, lambda run: self._test(run, ready))
         with self._lock(""):
             records = Records(self.folder)
             gather_evidence(records, self.study.catalogue)
@@ -77,16 +78,20 @@ class Runner:
     def _fit_and_validate(self, job: Job) -> None:
         if self.is_done(job):
             return
-        self.progress.begin(job, [other for other in self.jobs if not self.is_done(other)])
+        if job.fit is not None or self.has_validation:
+            # Validating afterwards, and testing at the end, take about an epoch each.
+            waiting = [other.epochs + 2 for other in self.jobs if not self.is_done(other)]
+            self.progress.begin(f"{title(job.run)}: {length(job)}", job.epochs + 2, waiting)
         job.run.write(self.folder)
         if job.fit is not None and not self._has(job.run, "fit.json"):
             self.steps.fit(job.run, job.start, job.fit)
         if not self._validated(job.run):
             self.steps.evaluate(job.run, "val")
 
-    def _test(self, run: Run) -> None:
+    def _test(self, run: Run, ready: list[Run]) -> None:
         if not self._has(run, "test.npz"):
-            say(f"Testing {title(run)}")
+            waiting = [len(other.qualities) for other in ready if not self._has(other, "test.npz")]
+            self.progress.begin(f"Testing {title(run)}", len(run.qualities), waiting)
             self.steps.evaluate(run, "test")
 
     def _share(
