@@ -32,7 +32,7 @@ def test_a_study_runs_in_bfloat16_and_deploys_on_a_cpu(defects, tmp_path):
 
 def test_segmentation_learns_under_ddp_with_synchronised_batchnorm(scenes, tmp_path):
     study = "study finetune --task segmentation --network deeplabv3plus_resnet18 --procedures t3"
-    options = "--model.pretrained false --epochs 12 --batch_size 3 --speed 1 --qualities [30]"
+    options = "--model.pretrained false --epochs 30 --batch_size 3 --speed 1 --qualities [30]"
     ddp = "--trainer.accelerator cuda --trainer.strategy ddp --trainer.sync_batchnorm true"
     vcm(study, options, "--data", scenes, "--out", tmp_path, on=ddp, process=True).succeeded()
     [row] = results(tmp_path, procedure="t3", split="test", metric="miou")

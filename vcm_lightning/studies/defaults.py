@@ -22,6 +22,7 @@ class TaskDefaults:
     reader: str
     epochs: int
     learning_rate: float
+    head_factor: float = 1.0
     alpha: float | None = None
     """None keeps what each procedure's config has."""
 
@@ -40,6 +41,7 @@ TASKS = {
         "vcm_lightning.datasets.segmentation.SegmentationFolders",
         epochs=40,
         learning_rate=5e-4,
+        head_factor=10.0,  # At the backbone's rate, a new head is slow to learn rare classes.
         alpha=1.0,
     ),
 }

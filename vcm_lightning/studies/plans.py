@@ -45,6 +45,8 @@ class Planner:
         fresh = self.origin.card.network in (CNN3, "custom") or not self.origin.pretrained
         fresh = fresh and not self.origin.trained
         self.first_rate = defaults.FROM_SCRATCH_LEARNING_RATE if fresh else self.task.learning_rate
+        factor = 1.0 if fresh or self.origin.trained else self.task.head_factor
+        self.head = {"head_factor": self.options.model.get("head_factor", factor)}
 
     def stages(self) -> list[list[Job]]:
         """The jobs of a stage are independent, and need only those of earlier stages."""
@@ -66,7 +68,7 @@ class Planner:
         weights = f"{folder}/checkpoints/last.ckpt"
         run = Run(folder, "pristine", codec, seed, "", None, weights, [PRISTINE], {})
         rate = self.options.pristine_learning_rate or self.first_rate
-        settings = arguments({"learning_rate": rate}, max_epochs=self.epochs)
+        settings = arguments({"learning_rate": rate} | self.head, max_epochs=self.epochs)
         return Job(run, merged(_procedure_config("baseline"), settings), None, self.epochs)
 
     def _procedure(self, name: str, codec: str, seed: int, start: str | None) -> Iterator[Job]:
@@ -123,7 +125,7 @@ class Planner:
         geometric = {"augmentation": defaults.STEEL_AUGMENTATION} | self.options.datamodule
         for rate in several(self.options.learning_rate) or [self.first_rate]:
             variant = {"lr": rate}
-            model = {"learning_rate": rate, "lr_schedule": "cosine"}
+            model = {"learning_rate": rate, "lr_schedule": "cosine"} | self.head
             fits: list[tuple[Run, Config, int]] = []
             for quality in everything if "matched" in wanted else ():
                 # The model trained on pristine images is the reference for recommendations.

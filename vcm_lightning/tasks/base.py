@@ -44,6 +44,7 @@ class Task(LightningModule, ABC):
         betas: Adam's two. SGD takes the first as its momentum.
         weight_decay: The L2 penalty.
         lr_schedule: How the learning rate falls to zero over the fit, if it does.
+        head_factor: Multiplies the learning rate of all that is outside the network's `backbone`.
     """
 
     task: ClassVar[str]
@@ -64,13 +65,14 @@ class Task(LightningModule, ABC):
         betas: tuple[float, float] = (0.9, 0.999),
         weight_decay: float = 0.0,
         lr_schedule: Literal["constant", "cosine", "poly"] = "constant",
+        head_factor: float = 1.0,
     ) -> None:
         super().__init__()
         path = None if weights is None else Path(weights)
         self.options = ModelOptions(
             self.task, network, path, pretrained, classes, input_size, mean, std
         )
-        self.optimisation = Optimisation(optimizer, learning_rate, betas, weight_decay, lr_schedule)
+        self.optimisation = Optimisation(optimizer, learning_rate, betas, weight_decay, lr_schedule, head_factor)
         self.tally = Tally()
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each quality."""

@@ -1,6 +1,7 @@
 """The optimiser and its learning-rate schedule."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
@@ -25,13 +26,18 @@ class Optimisation:
     betas: tuple[float, float]
     weight_decay: float
     lr_schedule: Literal["constant", "cosine", "poly"]
+    head_factor: float
 
     def __post_init__(self) -> None:
         if not 0 < self.learning_rate < math.inf:
             raise VcmError(f"learning_rate: {self.learning_rate} is not a positive number")
 
     def configure(self, model: nn.Module, trainer: Trainer) -> OptimizerLRScheduler:
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        by_factor = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            if parameter.requires_grad:
+                by_factor[1.0 if ".backbone." in name else self.head_factor].append(parameter)
+        parameters = [{"params": v, "lr": k * self.learning_rate} for k, v in by_factor.items()]
         if not parameters:
             raise VcmError("weights: an ONNX file can be tested, but not trained")
         rate, decay = self.learning_rate, self.weight_decay
