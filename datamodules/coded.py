@@ -20,9 +20,11 @@ from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
+from vcm_lightning.datasets.imagenet import are_wordnet_ids
 from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
 from vcm_lightning.datasets.splits import Indices
 from vcm_lightning.errors import VcmError
+from vcm_lightning.framing import IMAGENET_FRAMING
 from vcm_lightning.hardware import usable_cores
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
 
@@ -117,8 +119,10 @@ class CodedDataModule(LightningDataModule):
         return (self.schedule(epoch),) if self.schedule else self.trained
 
     def dataset(self, card: Card, threads: int = 1) -> CodedDataset:
-        rule = replace(self.catalogue.rule, white=card.white or self.catalogue.rule.white)
-        sources = Sources(self.catalogue, rule)
+        data = self.catalogue
+        if self._predicting and are_wordnet_ids(card.classes):  # No labels here to say so.
+            data = replace(data, framing=replace(IMAGENET_FRAMING, send_size=self.send_size))
+        sources = Sources(data, replace(data.rule, white=card.white or data.rule.white))
         return CodedDataset(sources, self.codec, card, self.augmentation, threads)
 
     def train_dataloader(self) -> DataLoader[Batch]:

@@ -1,11 +1,13 @@
 """Writing files so that a crash leaves the old one or the new one, and reading them back."""
 
+import csv
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import StringIO
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -35,6 +37,18 @@ def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
 
 def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=1, ensure_ascii=True) + "\n").encode())
+
+
+def csv_text(rows: list[dict[str, Any]]) -> str:
+    text = StringIO()
+    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
+    write_bytes(path, csv_text(rows).encode(errors="replace"), durable=False)
 
 
 def check_version(content: Any, newest: int, path: Path) -> None:

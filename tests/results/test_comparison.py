@@ -2,7 +2,9 @@ import math
 
 import pytest
 
+from vcm_lightning.files import write_json
 from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.records import Records
 
 T3 = Entry("t3", "jpeg")
 
@@ -44,3 +46,11 @@ def test_a_curve_that_is_flat_within_noise_has_a_reason_instead(invent):
     flat = {40: 0.97, 20: 0.99, 10: 0.99, 5: 0.97}
     saving = Comparison(invent({("t0", 0): flat, ("t3", 0): flat}, 200)).savings[T3]
     assert saving.percent is None and "flat within noise" in saving.reason
+
+
+def test_a_seed_that_is_half_done_stays_out_of_the_cost(invent, tmp_path):
+    invent({("t0", 0): curve(), ("t0", 1): {40: 0.9}})
+    for seed, epochs in enumerate((10, 2)):
+        fit = {"format_version": 1, "epochs": epochs, "steps": 0, "seconds": 0}
+        write_json(tmp_path / "runs" / "t0" / str(seed) / "fit.json", fit)
+    assert Comparison(Records(tmp_path)).cost(Entry("t0", "jpeg"))["epochs"] == 10

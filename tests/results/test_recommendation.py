@@ -1,6 +1,9 @@
+import numpy as np
 import pytest
 
 from tests.support import vcm
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.results.resampling import interval_around, resampling_weights
 
 BASELINE = {-1: 0.99, 30: 0.99, 20: 0.96, 10: 0.90}
 
@@ -45,3 +48,12 @@ def test_it_says_when_there_are_too_few_images(invent):
 
 def test_without_validation_data_it_quotes_the_other_half(invent):
     assert "On 500 test images" in advice(invent({("baseline", 0): BASELINE}, only_test=True))
+
+
+def test_one_image_to_a_class_still_gives_the_binomial_interval():
+    images, ones = np.arange(100), np.ones(100, int)
+    confusions = np.column_stack([images, images, np.where(images < 75, images, 100), ones])
+    classes = tuple(map(str, range(101)))
+    outcome = Outcome("classification", classes, 5, images, ones, ones, ones, confusions)
+    resampled = outcome.score("f1", resampling_weights(images))
+    assert interval_around(0.75, resampled) == pytest.approx((0.665, 0.835), abs=0.025)

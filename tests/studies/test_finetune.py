@@ -121,6 +121,7 @@ def test_changed_data_and_foreign_folders_are_refused(study, defects, tmp_path):
         ("--speed -1", "speed"),
         ("--weights absent.pt", "absent.pt"),
         ("--trainer.nonsense 1", "nonsense"),
+        ("--model.learning_rate 0.1", "the study sets this"),
         ("--group_by coil", "group_by"),
     ],
 )

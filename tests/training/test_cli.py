@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from PIL import Image
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.support import ON_CPU, pillow_jpeg, vcm, weights_in
@@ -158,3 +159,13 @@ def test_a_terminated_fit_does_not_look_like_success(defects):
         process.terminate()
     assert process.returncode == 128 + signal.SIGTERM
     assert not list(Path().rglob("fit.json"))
+
+
+def test_an_imagenet_model_predicts_on_the_centre_crop():
+    Path("data").mkdir()
+    Image.radial_gradient("L").resize((300, 256)).convert("RGB").save("data/wide.png")
+    Image.open("data/wide.png").crop((38, 16, 262, 240)).save("centre.png")
+    network = "--model.network.class_path tests.support.TinyNetwork --model.network.classes 2"
+    options = "--model.classes [n01440764,n01443537] --data.grey false --data.quality 30"
+    [line] = vcm("predict --data.root data", network, options).succeeded().lines()
+    assert line["bits"] == pillow_jpeg("centre.png", 30)[1]

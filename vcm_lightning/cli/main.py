@@ -1,5 +1,6 @@
 """Dispatches to a command, and turns known errors into one line."""
 
+import re
 import sys
 from argparse import ArgumentError
 from importlib import import_module
@@ -22,6 +23,10 @@ COMMANDS = {
     "predict": ("lightning", "Predict on a folder of images"),
 }
 _LONGEST_MESSAGE = 400
+_PARSER_JARGON = re.compile(
+    r".*(Union subtypes|Subtypes:|Errors:|Given value type|NoneType|Namespace\(|given class_path).*"
+    r"|^\s*- |Parser key |typing\.Literal|<class '|'>"
+)
 
 
 def main(args: list[str] | None = None) -> int:
@@ -53,7 +58,8 @@ def _explain(error: BaseException) -> str | None:
             return str(cause)
         cause = cause.__cause__
     if isinstance(error, ArgumentError):
-        return " ".join(str(error).split())[:_LONGEST_MESSAGE]
+        lines = (_PARSER_JARGON.sub("", line).strip() for line in str(error).splitlines())
+        return "; ".join(dict.fromkeys(filter(None, lines))).replace(":;", ":")[:_LONGEST_MESSAGE]
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     return None

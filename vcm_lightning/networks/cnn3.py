@@ -1,6 +1,5 @@
 """The steel paper's small network: three convolutions, two dense layers and the output."""
 
-import torch
 from torch import Tensor, nn
 
 
@@ -11,9 +10,8 @@ class Cnn3(nn.Module):
         super().__init__()
         self.features = nn.Sequential(
             nn.Conv2d(planes, 16, 6, stride=3, padding=2, bias=False),
-            nn.MaxPool2d(
-                2, ceil_mode=True
-            ),  # Before the normalisation, which then costs a quarter.
+            # Pooling before the normalisation leaves that a quarter of the work.
+            nn.MaxPool2d(2, ceil_mode=True),
             nn.BatchNorm2d(16),
             nn.ReLU(inplace=True),
             nn.Conv2d(16, 32, 5, stride=2, padding=2, bias=False),
@@ -24,7 +22,7 @@ class Cnn3(nn.Module):
             nn.ReLU(inplace=True),
         )
         self.classifier = nn.Sequential(
-            nn.Linear(128, 128),
+            nn.Linear(64, 128),
             nn.ReLU(inplace=True),
             nn.Linear(128, 64),
             nn.ReLU(inplace=True),
@@ -32,6 +30,4 @@ class Cnn3(nn.Module):
         )
 
     def forward(self, images: Tensor) -> Tensor:
-        features = self.features(images)
-        # The mean sees a texture; the maximum sees one small defect anywhere.
-        return self.classifier(torch.cat([features.mean((2, 3)), features.amax((2, 3))], dim=1))
+        return self.classifier(self.features(images).mean((2, 3)))

@@ -39,6 +39,8 @@ def rate_section(comparison: Comparison) -> Section:
             axes.axhline(
                 pristine[0], color="grey", linewidth=1, linestyle=(0, (1, 3)), label="pristine"
             )
+            axes.update_datalim([(1, pristine[0])], updatex=False)
+            axes.autoscale_view()
         drawn = [rate for points in means.values() for rate, _ in points.values() if rate]
         if drawn and max(drawn) > _WIDE_RANGE_OF_RATES * min(drawn):
             logarithmic_rate(axes)
@@ -67,8 +69,11 @@ def saving_section(comparison: Comparison) -> Section | None:
         return None
     anchor = comparison.name(comparison.anchor)
     section = Section(
-        f"BD-rate and training cost against {anchor}",
-        ["BD-rate is the mean change in bits at equal accuracy; negative saves bits."],
+        f"Against {anchor}",
+        [
+            "BD-rate is the mean change in bits at equal accuracy; negative saves bits. Each "
+            "compares the seeds that both sides have."
+        ],
     )
     if verdict := comparison.verdict():
         section.paragraphs.insert(0, verdict)

@@ -13,7 +13,7 @@ from vcm_lightning.reports.curves import rate_section, saving_section
 from vcm_lightning.reports.steel import steel_sections
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import FORMAT_VERSION, Records
-from vcm_lightning.results.wording import data_notes
+from vcm_lightning.results.wording import data_notes, in_points
 
 MOST_CLASSES = 30
 
@@ -36,7 +36,7 @@ def render_page(comparison: Comparison, advice: str) -> str:
     return environment.get_template("report.html").render(
         title=f"{settings['study']}: {settings['network']} on {records.manifest['data']['name']}",
         advice=advice,
-        max_drop=f"{records.manifest['max_drop']:g}",
+        max_drop=in_points(records.manifest["max_drop"]),
         sections=[section for section in sections if section],
     )
 

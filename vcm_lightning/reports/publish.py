@@ -1,12 +1,10 @@
 """Writes everything in a study's folder that is meant to be read."""
 
-import csv
-from io import StringIO
 from pathlib import Path
 from typing import Any
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import write_bytes, write_json
+from vcm_lightning.files import write_bytes, write_csv, write_json
 from vcm_lightning.reports.page import render_page
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.recommendation import Advisor
@@ -21,11 +19,11 @@ def publish(records: Records) -> Path:
         raise VcmError(f"{records.folder}: has no results yet; run the study again to finish it")
     comparison = Comparison(records)
     advice = Advisor(records, None, None, records.in_float32).advice()
-    _write_csv(records.folder / "results.csv", _result_rows(records))
+    write_csv(records.folder / "results.csv", _result_rows(records))
     for entry, curves in comparison.curves.items():
         for seed, curve in curves.items():
             path = records.folder / "curves" / f"{entry.procedure}_{entry.codec}_seed{seed}.csv"
-            _write_csv(path, [row for point in curve for row in point.outcome("test").rows()])
+            write_csv(path, [row for point in curve for row in point.outcome("test").rows()])
     write_json(records.folder / "summary.json", _summary(comparison, advice))
     path = records.folder / "report.html"
     write_bytes(path, render_page(comparison, advice).encode(errors="replace"))
@@ -86,11 +84,3 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
         "recommendation": advice,
         **{name: manifest[name] for name in ("data", "versions", "hardware")},
     }
-
-
-def _write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
-    text = StringIO()
-    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    write_bytes(path, text.getvalue().encode(errors="replace"), durable=False)

@@ -5,12 +5,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate
 from vcm_lightning.metrics.scores import Floats
 from vcm_lightning.results.records import Point, Records
-from vcm_lightning.results.resampling import central_95, resampling_weights
+from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around, resampling_weights
 
 SEEDS_FOR_NOISE = 3
 MOST_UNDEFINED_RESAMPLES = 0.1
@@ -54,9 +55,9 @@ class Comparison:
         return [p for p in tested if Entry(p.procedure, p.record.run.codec) == entry]
 
     def cost(self, entry: Entry) -> dict[str, float]:
-        """Epochs, steps and seconds: the sum over a seed's fits, as a mean over the seeds."""
-        points = self.points(entry)
-        runs = {p.record for p in points if p.quality in self.records.qualities(entry.codec)}
+        """Epochs, steps and seconds: the sum over a seed's fits, as a mean over finished seeds."""
+        whole = [point for curve in self.curves[entry].values() for point in curve]
+        runs = dict.fromkeys(point.record for point in whole or self.points(entry))
         seeds = len({record.run.seed for record in runs}) or 1
         fits = [record.fit for record in runs if record.fit]
         return {
@@ -71,6 +72,8 @@ class Comparison:
             return Saving(reason=f"the anchor, {anchor.procedure}, has not run")
         if entry == anchor:
             return Saving(0.0, (0.0, 0.0), len(self.curves[anchor]))
+        if len(np.unique(self._groups)) < FEWEST_GROUPS:
+            return Saving(reason="the test split has too few independent images or groups")
         sides = [self._resampled(anchor), self._resampled(entry)]
         shared = sorted(sides[0].keys() & sides[1].keys())
         stacks = [np.stack([side[seed] for seed in shared or side]) for side in sides]
@@ -102,11 +105,13 @@ class Comparison:
         return f"No winner: {', '.join(names[:-1])} and {names[-1]} are too close to tell apart."
 
     @cached_property
+    def _groups(self) -> NDArray[np.integer]:
+        return self.records.images["groups"][self.records.points("test")[0].outcome("test").images]
+
+    @cached_property
     def _weights(self) -> Floats:
         """The first row is the test split as it is; the rest are resamples."""
-        images = self.records.points("test")[0].outcome("test").images
-        resamples = resampling_weights(self.records.images["groups"][images])
-        return np.vstack([np.ones(len(images)), resamples])
+        return np.vstack([np.ones(len(self._groups)), resampling_weights(self._groups)])
 
     def _resampled(self, entry: Entry) -> dict[int, Floats]:
         """For each seed: resamples × (rate, accuracy) × qualities."""
@@ -128,7 +133,8 @@ def _saving(anchors: Floats, tests: Floats, shared_seeds: int) -> Saving:
     """Both are seeds × resamples × (rate, accuracy) × qualities."""
     anchor, test = anchors.mean(0), tests.mean(0)
     for name, curves in (("the anchor's", anchor), ("its", test)):
-        if central_95(curves[1:, 1, 0] - curves[1:, 1, -1])[0] <= 0:
+        rise = curves[:, 1, 0] - curves[:, 1, -1]
+        if interval_around(rise[0], rise[1:])[0] <= 0:
             raise MeaninglessError(
                 f"{name} curve is flat within noise: the best quality is not surely more "
                 "accurate than the worst"
@@ -139,7 +145,7 @@ def _saving(anchors: Floats, tests: Floats, shared_seeds: int) -> Saving:
         raise MeaninglessError("whether the curves overlap depends on the choice of test images")
     # Errors add on the logarithm of the rate's ratio, which also keeps the interval above −100%.
     centre = np.log1p(percent / 100)
-    spread = np.abs(np.array(central_95(np.log1p(resampled / 100))) - centre)
+    spread = np.abs(interval_around(0, np.log1p(resampled / 100)))
     if shared_seeds >= SEEDS_FOR_NOISE:
         spread = np.hypot(spread, _seed_noise(anchors[:, 0], tests[:, 0]))
     low, high = 100 * np.expm1(centre + spread * (-1, 1))

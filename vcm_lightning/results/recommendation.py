@@ -11,8 +11,8 @@ from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import Point, Records
-from vcm_lightning.results.resampling import central_95, resampling_weights
-from vcm_lightning.results.wording import percent, sent_size
+from vcm_lightning.results.resampling import interval_around, resampling_weights
+from vcm_lightning.results.wording import in_points, percent, sent_size
 
 Meter = Callable[[Point], Outcome | None]
 """Gives a point's test outcome in float32, or None if that has not been measured."""
@@ -75,10 +75,10 @@ class Advisor:
             return min(good, key=lambda s: (self._choosing(s[1]).bits.sum(), -s[0]))[1]
         score, nearest = max(settings, key=lambda setting: setting[0])
         raise NoSettingError(
-            f"No tested setting is good enough: none keeps {self.title} within {self.max_drop:g} "
-            f"points of pristine. The nearest, {self._name(nearest)}, loses "
-            f"{100 * (self.pristine_score - score):.1f} on validation data. Try better qualities "
-            "or fine-tuning, or allow a larger drop."
+            f"No tested setting is good enough: none keeps {self.title} within "
+            f"{in_points(self.max_drop)} of pristine. The nearest, {self._name(nearest)}, loses "
+            f"{100 * (self.pristine_score - score):.1f} on the images used for choosing. Try "
+            "better qualities or fine-tuning, or allow a larger drop."
         )
 
     def quoted(self, point: Point) -> Outcome:
@@ -92,12 +92,12 @@ class Advisor:
         weights = resampling_weights(facts["groups"][outcome.images])
         score, reference = float(outcome.score(self.metric)), float(pristine.score(self.metric))
         resampled = outcome.score(self.metric, weights)
-        low, high = central_95(resampled)
+        low, high = interval_around(score, resampled)
         # Resampling cannot see errors that did not happen; the rule of three allows for them.
         unseen = 3 / len(np.unique(facts["groups"][outcome.images]))
-        low = max(0, min(low, score - unseen))
-        worst_drop = central_95(pristine.score(self.metric, weights) - resampled)[1]
-        worst_drop = max(worst_drop, reference - score + unseen)
+        low, high = np.clip([min(low, score - unseen), max(high, score + unseen)], 0, 1)
+        drop, drops = reference - score, pristine.score(self.metric, weights) - resampled
+        worst_drop = min(reference, max(interval_around(drop, drops)[1], drop + unseen))
         sizes = outcome.bits / 8
         change = sizes.sum() / facts["file_bytes"][outcome.images].sum() - 1
         sentences = [
@@ -109,9 +109,9 @@ class Advisor:
             f"{'more' if change > 0 else 'less'} than the source files.",
             self._worst_class(outcome, pristine),
         ]
-        if 100 * (reference - score) > self.max_drop + _ROUNDING:
+        if 100 * drop > self.max_drop + _ROUNDING:
             sentences.append(
-                f"Take care: on the test images it loses {100 * (reference - score):.1f} points, "
+                f"Take care: on the test images it loses {100 * drop:.1f} points, "
                 f"more than the {self.max_drop:g} allowed."
             )
         elif 100 * worst_drop > self.max_drop:
@@ -149,7 +149,7 @@ class Advisor:
         needed = math.ceil(100 / max(self.max_drop, 1))
         if count < needed:
             raise NoSettingError(
-                f"There are too few images to tell: seeing a loss of {self.max_drop:g} points "
+                f"There are too few images to tell: seeing a loss of {in_points(self.max_drop)} "
                 f"takes at least {needed} images to choose on, and this study has {count}."
             )
 

@@ -6,17 +6,18 @@ from numpy.typing import NDArray
 from vcm_lightning.metrics.scores import Floats
 
 RESAMPLES = 400
+FEWEST_GROUPS = 5
 
 
 def resampling_weights(groups: NDArray[np.integer]) -> Floats:
-    """Resamples × images, for a Bayesian bootstrap in which a group's images move together.
-
-    No weight is ever zero, so a rare class never drops out of a resample's mean.
-    """
+    """Resamples × images: how often a bootstrap drew each. A group's images move together."""
     distinct, group_of = np.unique(groups, return_inverse=True)
-    return np.random.default_rng(0).exponential(size=(RESAMPLES, len(distinct)))[:, group_of]
+    chances = np.full(len(distinct), 1 / len(distinct))
+    draws = np.random.default_rng(0).multinomial(len(distinct), chances, RESAMPLES)
+    return draws[:, group_of].astype(float)
 
 
-def central_95(values: Floats) -> tuple[float, float]:
-    low, high = np.nanpercentile(values, [2.5, 97.5])
-    return float(low), float(high)
+def interval_around(estimate: float, resampled: Floats) -> tuple[float, float]:
+    """The central 95%, moved onto the estimate: classes that drop out bias a macro mean."""
+    low, middle, high = np.nanpercentile(resampled, [2.5, 50, 97.5])
+    return float(estimate + low - middle), float(estimate + high - middle)

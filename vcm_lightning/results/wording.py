@@ -7,6 +7,10 @@ def percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
 
 
+def in_points(count: float) -> str:
+    return f"{count:g} percentage point{'s' * (count != 1)}"
+
+
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{seconds:.0f} s"

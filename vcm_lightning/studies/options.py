@@ -11,6 +11,12 @@ PROCEDURES = {
     "steel": ("matched", "cross", "augmented"),
 }
 ANCHORS = {"sweep": "baseline", "finetune": "t0", "steel": "matched"}
+# Passing these through would be silently overridden.
+_SET_BY_THE_STUDY = {
+    "model": {"learning_rate", "weights"},
+    "datamodule": {"root", "codec", "quality", "qualities", "test_pristine", "repeat_qualities"},
+    "trainer": {"logger", "default_root_dir", "enable_checkpointing", "fast_dev_run"},
+}
 
 
 @dataclass
@@ -58,7 +64,7 @@ class StudyOptions:
     network: str | None = None
     weights: str | None = None
     codec: list[str] | str = "jpeg"
-    qualities: list[int] | dict[str, list[int]] | None = None
+    qualities: list[int] | int | dict[str, list[int]] | None = None
     procedures: list[str] | str | None = None
     seeds: list[int] | int = 0
     speed: list[float] | float = 0.05
@@ -104,6 +110,8 @@ class StudyOptions:
                 if not 0 <= value < 2**32 or (name in positive and not value):
                     raise VcmError(f"{name}: {value} is out of range")
         codecs = several(self.codec)
+        if isinstance(self.qualities, int):
+            self.qualities = [self.qualities]
         if isinstance(self.qualities, list) and len(codecs) > 1:
             raise VcmError(
                 "qualities: each codec has its own scale; give {jpeg: [...], hevc: [...]}"
@@ -112,6 +120,9 @@ class StudyOptions:
             by_codec = getattr(self, name)
             if isinstance(by_codec, dict) and (others := by_codec.keys() - set(codecs)):
                 raise VcmError(f"{name}: {min(others)!r} is not among the study's codecs")
+        for group, names in _SET_BY_THE_STUDY.items():
+            if clashes := getattr(self, group).keys() & names:
+                raise VcmError(f"{group}.{min(clashes)}: the study sets this; see vcm study --help")
         if "max_epochs" in self.trainer:  # It must never cut a schedule short.
             self.max_epochs = self.trainer.pop("max_epochs")
 

@@ -2,13 +2,15 @@
 
 import copy
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import product
 
 import yaml
 
 from vcm_lightning import configs
+from vcm_lightning.card import CUSTOM_NETWORK
 from vcm_lightning.codecs import CODECS
+from vcm_lightning.datamodules import Augmentation
 from vcm_lightning.networks.zoo import CNN3
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.records import Run
@@ -42,11 +44,14 @@ class Planner:
         self.options, self.origin, self.manifest = study.options, study.origin, study.manifest
         self.task = defaults.TASKS[self.options.task]
         self.epochs = self._capped(self.options.epochs or self.task.epochs)
-        fresh = self.origin.card.network in (CNN3, "custom") or not self.origin.pretrained
+        fresh = self.origin.card.network in (CNN3, CUSTOM_NETWORK) or not self.origin.pretrained
         fresh = fresh and not self.origin.trained
         self.first_rate = defaults.FROM_SCRATCH_LEARNING_RATE if fresh else self.task.learning_rate
         factor = 1.0 if fresh or self.origin.trained else self.task.head_factor
-        self.head = {"head_factor": self.options.model.get("head_factor", factor)}
+        usual = {"lr_schedule": "cosine", "head_factor": factor}
+        if fresh and self.options.study == "steel":
+            usual |= defaults.STEEL_FROM_SCRATCH
+        self.first_fit = usual | self.options.model
 
     def stages(self) -> list[list[Job]]:
         """The jobs of a stage are independent, and need only those of earlier stages."""
@@ -68,7 +73,7 @@ class Planner:
         weights = f"{folder}/checkpoints/last.ckpt"
         run = Run(folder, "pristine", codec, seed, "", None, weights, [PRISTINE], {})
         rate = self.options.pristine_learning_rate or self.first_rate
-        settings = arguments({"learning_rate": rate} | self.head, max_epochs=self.epochs)
+        settings = arguments(self.first_fit | {"learning_rate": rate}, max_epochs=self.epochs)
         return Job(run, merged(_procedure_config("baseline"), settings), None, self.epochs)
 
     def _procedure(self, name: str, codec: str, seed: int, start: str | None) -> Iterator[Job]:
@@ -122,10 +127,10 @@ class Planner:
     def _steel(self, codec: str, seed: int) -> Iterator[Job]:
         qualities = self.manifest["codecs"][codec]["qualities"]
         everything, wanted = [PRISTINE, *qualities], self.options.wanted_procedures()
-        geometric = {"augmentation": defaults.STEEL_AUGMENTATION} | self.options.datamodule
+        geometric = self.options.datamodule.get("augmentation", defaults.STEEL_AUGMENTATION)
         for rate in several(self.options.learning_rate) or [self.first_rate]:
             variant = {"lr": rate}
-            model = {"learning_rate": rate, "lr_schedule": "cosine"} | self.head
+            model = self.first_fit | {"learning_rate": rate}
             fits: list[tuple[Run, Config, int]] = []
             for quality in everything if "matched" in wanted else ():
                 # The model trained on pristine images is the reference for recommendations.
@@ -133,10 +138,11 @@ class Planner:
                 listed = {"matched": [quality], "cross": qualities if trained is not None else []}
                 run = _run("matched", codec, seed, variant, trained, everything, listed)
                 data = {"quality": quality_label(quality) if trained is None else quality}
-                fits.append((run, data | {"augmentation": geometric["augmentation"]}, 1))
+                fits.append((run, data | {"augmentation": geometric}, 1))
             if "augmented" in wanted:
                 run = _run("augmented", codec, seed, variant, None, everything)
-                fits.append((run, {"quality": "tested", "repeat_qualities": True}, len(qualities)))
+                data = {"quality": "tested", "repeat_qualities": True}
+                fits.append((run, data | {"augmentation": asdict(Augmentation())}, len(qualities)))
             for run, data, passes in fits:
                 fit = arguments(model, data, max_epochs=self.epochs)
                 yield Job(run, fit, self.manifest["start"], passes * self.epochs)

@@ -16,7 +16,7 @@ from vcm_lightning import __version__
 from vcm_lightning.codecs import create_codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import digest, file_digest, replacing, write_bytes, write_json
+from vcm_lightning.files import digest, file_digest, replacing, write_bytes, write_csv, write_json
 from vcm_lightning.hardware import usable_cores
 from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.origin import Origin
@@ -58,6 +58,13 @@ class Study:
         with replacing(self.folder / IMAGE_FACTS) as file:
             arrays = {name: getattr(data, name) for name in ("groups", "file_bytes", "choosing")}
             np.savez_compressed(file, names=data.names, **arrays)
+        # The leading ./ keeps a spreadsheet from taking a name for a formula.
+        splits = [
+            {"file": f"./{data.names[index]}", "split": split}
+            for split, images in data.splits.items()
+            for index in images
+        ]
+        write_csv(self.folder / "splits.csv", splits)
 
 
 def prepare(options: StudyOptions) -> Study:
@@ -146,7 +153,7 @@ def _codec_facts(name: str, options: StudyOptions) -> dict[str, Any]:
     )
     if chosen is None and (options.study, name) == ("steel", "jpeg"):
         chosen = defaults.STEEL_QUALITIES
-    qualities = tested_qualities(chosen, codec)
+    qualities = tested_qualities(several(chosen) or None, codec)
     return {"qualities": qualities, "settings": codec.settings(), "encoder": codec.describe()}
 
 

@@ -45,6 +45,7 @@ class Task(LightningModule, ABC):
         weight_decay: The L2 penalty.
         lr_schedule: How the learning rate falls to zero over the fit, if it does.
         head_factor: Multiplies the learning rate of all that is outside the network's `backbone`.
+        label_smoothing: The share of each training target that is spread over all classes.
     """
 
     task: ClassVar[str]
@@ -66,13 +67,17 @@ class Task(LightningModule, ABC):
         weight_decay: float = 0.0,
         lr_schedule: Literal["constant", "cosine", "poly"] = "constant",
         head_factor: float = 1.0,
+        label_smoothing: float = 0.0,
     ) -> None:
         super().__init__()
         path = None if weights is None else Path(weights)
         self.options = ModelOptions(
             self.task, network, path, pretrained, classes, input_size, mean, std
         )
-        self.optimisation = Optimisation(optimizer, learning_rate, betas, weight_decay, lr_schedule, head_factor)
+        self.optimisation = Optimisation(
+            optimizer, learning_rate, betas, weight_decay, lr_schedule, head_factor
+        )
+        self.label_smoothing = label_smoothing
         self.tally = Tally()
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each quality."""

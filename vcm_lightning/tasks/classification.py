@@ -13,7 +13,8 @@ class Classification(Task):
     task = "classification"
 
     def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
-        return {"cross_entropy": F.cross_entropy(outputs[0].float(), targets)}
+        loss = F.cross_entropy(outputs[0].float(), targets, label_smoothing=self.label_smoothing)
+        return {"cross_entropy": loss}
 
     def training_scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
         return {"top1": (logits.argmax(1) == targets).float().mean()}

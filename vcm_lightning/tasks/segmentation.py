@@ -23,6 +23,7 @@ class Segmentation(Task):
                 targets,
                 ignore_index=IGNORE,
                 reduction="sum",
+                label_smoothing=self.label_smoothing,
             )
             / labelled
             for logits in outputs

@@ -1,6 +1,5 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
-import csv
 import logging
 import signal
 import sys
@@ -20,6 +19,7 @@ from vcm_lightning.callbacks.run import run_folder
 from vcm_lightning.configs import find_config
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.files import csv_text
 from vcm_lightning.metrics.outcomes import save_outcomes
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
@@ -141,9 +141,7 @@ class VcmCli(LightningCLI):
         labels = {"split": split, "codec": codec.name}
         method = {"encoder": codec.describe(), "precision": self.trainer.precision}
         rows = [labels | row | method for outcome in self.model.outcomes for row in outcome.rows()]
-        writer = csv.DictWriter(self.results, rows[0], lineterminator="\n")
-        writer.writeheader()
-        writer.writerows(rows)
+        self.results.write(csv_text(rows))
 
 
 def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
