@@ -2,7 +2,7 @@
 # DeepLabV3+ on Cityscapes. Name the data with --data.root, and MMSegmentation's R-50b-D8
 # checkpoint with --model.weights.
 # Inferred: the paper names SGD. The momentum, weight decay, batch and crop are MMSegmentation's;
-# the learning rate, α and stopping rule are ours. The paper's own table was not available.
+# the learning rate, alpha and stopping rule are ours. The paper's own table was not available.
 model:
   class_path: vcm_lightning.tasks.Segmentation
   init_args:

@@ -2,7 +2,7 @@
 # DeepLabV3+ on Cityscapes. Name the data with --data.root, and MMSegmentation's R-50b-D8
 # checkpoint with --model.weights.
 # Inferred: the paper names SGD. The momentum, weight decay, batch and crop are MMSegmentation's;
-# the learning rate, α and stopping rule are ours. The paper's own table was not available.
+# the learning rate, alpha and stopping rule are ours. The paper's own table was not available.
 model:
   class_path: vcm_lightning.tasks.Segmentation
   init_args:
@@ -23,9 +23,10 @@ trainer:
   sync_batchnorm: true
   max_epochs: -1  # The schedule ends the fit.
   callbacks:
-    - class_path: vcm_lightning.callbacks.ProgressiveDistortion
-      init_args:
-        speed: 0.05
     - class_path: vcm_lightning.callbacks.TeacherKL
       init_args:
         alpha: 1.0
+    # Last, so that --trainer.callbacks.speed reaches it.
+    - class_path: vcm_lightning.callbacks.ProgressiveDistortion
+      init_args:
+        speed: 0.05

@@ -1,7 +1,7 @@
 # T1: one fit whose quality worsens epoch by epoch.
 # ResNet50 on ImageNet. Name the data with --data.root.
-# Inferred: the optimiser, batch, α and stopping rule are those of the authors' earlier public
-# code, which also tried a learning rate of 5e-6. The paper's own table was not available.
+# Inferred: the optimiser, batch, alpha and stopping rule are those of the authors' earlier
+# public code, which also tried a learning rate of 5e-6. The paper's own table was not available.
 model:
   class_path: vcm_lightning.tasks.Classification
   init_args:

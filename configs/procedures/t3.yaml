@@ -2,9 +2,10 @@
 trainer:
   max_epochs: -1  # The schedule ends the fit.
   callbacks:
-    - class_path: vcm_lightning.callbacks.ProgressiveDistortion
-      init_args:
-        speed: 0.05
     - class_path: vcm_lightning.callbacks.TeacherKL
       init_args:
         alpha: 3.84
+    # Last, so that --trainer.callbacks.speed reaches it.
+    - class_path: vcm_lightning.callbacks.ProgressiveDistortion
+      init_args:
+        speed: 0.05

@@ -69,6 +69,7 @@ def test_files_as_spreadsheets_save_them(tmp_path, saved):
     [
         ("rate,top1\n1,2", "needs the columns"),
         ("bpp,value\n0.1,0.4\n0.2,n/a", "line 3"),
+        ("quality,bpp,value\n5,,0.3\n7,0.1,0.4\n9,0.2,0.6", "line 2"),
         ("bpp,value\n0,1,0,4\n0,2,0,6", "more cells"),
         ("procedure,bpp,value\nt0,0.1,0.4\nt3,0.2,0.6", "differ in procedure"),
     ],

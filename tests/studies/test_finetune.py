@@ -174,3 +174,17 @@ def test_segmentation_goes_through_a_study_and_a_bundle(scenes, tmp_path):
     [row] = results(study, procedure="t3", split="test", quality="30", metric="pixel_accuracy")
     assert right / (3 * 46 * 64) == pytest.approx(float(row["value"]), abs=1e-3)
     assert json.loads((bundle / "bundle.json").read_text())["measured"]["bits"] == int(row["bits"])
+
+
+def test_a_study_from_a_yaml_file_as_windows_saves_it(defects, tmp_path):
+    data = shutil.copytree(defects, tmp_path / "défauts")
+    lines = [
+        "study: finetune",
+        f"data: {data}",
+        "network: cnn3",
+        "procedures: [da]",
+        "learning_rate: 3e-4",
+    ]
+    (tmp_path / "my.yaml").write_text("\r\n".join(lines), encoding="utf-8-sig")
+    plan = vcm("study", tmp_path / "my.yaml", "--dry_run --out", tmp_path / "out").succeeded().out
+    assert "da jpeg lr=0.0003" in plan

@@ -60,6 +60,8 @@ def _explain(error: BaseException) -> str | None:
     if isinstance(error, ArgumentError):
         lines = (_PARSER_JARGON.sub("", line).strip() for line in str(error).splitlines())
         return "; ".join(dict.fromkeys(filter(None, lines))).replace(":;", ":")[:_LONGEST_MESSAGE]
+    if isinstance(error, UnicodeDecodeError):
+        return f"a config file is not in this system's encoding, {error.encoding}"
     if isinstance(error, OSError):
         return f"{error.filename}: {error.strerror}" if error.filename else str(error)
     return None

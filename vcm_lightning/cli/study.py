@@ -1,8 +1,13 @@
 """`vcm study NAME_OR_YAML`."""
 
+import json
+
+import yaml
+
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
+from vcm_lightning.files import read_text
 from vcm_lightning.studies.options import PROCEDURES, StudyOptions
 
 
@@ -12,21 +17,32 @@ def study(options: list[str]) -> None:
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(StudyOptions)
     if options and not options[0].startswith("-"):
-        name, path = options[0], find_config(options[0])
-        if name not in PROCEDURES and not path.is_file():
-            raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(PROCEDURES)}")
-        options = [
-            *(["--study", name] if name in PROCEDURES else ["--config", str(path)]),
-            *options[1:],
-        ]
+        options = [*_named(options[0]), *options[1:]]
     # A bare flag, as users type it; jsonargparse wants a value for a bool.
-    for place, word in enumerate(options):
-        following = options[place + 1 : place + 2]
-        if word == "--dry_run" and (not following or following[0].startswith("--")):
-            options[place] = "--dry_run=true"
+    options = [
+        "--dry_run=true" if word == "--dry_run" and following.startswith("--") else word
+        for word, following in zip(options, [*options[1:], "--"], strict=False)
+    ]
     values = parser.parse_args(options).as_dict()
     values.pop("config", None)
     chosen = StudyOptions(**values)
     from vcm_lightning.studies.runner import run_study
 
     run_study(chosen)
+
+
+def _named(name: str) -> list[str]:
+    """The options that a study's name or its YAML file stands for."""
+    if name in PROCEDURES:
+        return ["--study", name]
+    path = find_config(name)
+    if not path.is_file():
+        raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(PROCEDURES)}")
+    try:
+        # Given the path, jsonargparse would read it in the locale's encoding.
+        content = yaml.safe_load(read_text(path))
+    except yaml.YAMLError as error:
+        raise VcmError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
+    if not isinstance(content, dict) or not content.get("study"):
+        raise VcmError(f"{path}: needs a line such as `study: finetune`")
+    return ["--config", json.dumps(content, default=str, ensure_ascii=False)]

@@ -59,6 +59,8 @@ def _read_labels(path: Path, nearby: list[Path]) -> dict[int, str]:
     text = read_text(path)
     named = _VALIDATION_STEM.search(text) is not None
     lines = [line.strip() for line in text.strip().splitlines()]
+    if len(lines) < 2 and not named:
+        raise VcmError(f"{path}: holds no labels")
     if named:
         entries = {int(m[1]): line for line in lines if (m := _VALIDATION_STEM.search(line))}
     else:

@@ -16,9 +16,13 @@ Row = dict[str, str]
 
 
 def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list[float]]:
-    """Rates, and accuracies as fractions. Rows without a rate are pristine, and are skipped."""
+    """Rates, and accuracies as fractions. Pristine rows have no rate, and are skipped."""
     rows, (rate, value), decimal_comma = _table(path)
-    rows = {line: row for line, row in rows.items() if row.get(rate)}
+    rows = {
+        line: row
+        for line, row in rows.items()
+        if row.get(rate) or row.get("quality", "") not in ("", "pristine")
+    }
     if present := {row["metric"] for row in rows.values() if row.get("metric")}:
         wanted = metric or next((name for name in _CURVE_METRICS if name in present), None)
         if wanted is not None:
