@@ -25,6 +25,7 @@ class Augmentation:
         rotate: The most degrees to turn them by, either way.
         zoom: The least and the greatest factor to scale them by.
         crop: The (width, height) to cut out after scaling. By default, the image's own.
+        sharp: The share that is neither turned nor scaled. Both blur, and test images are sharp.
     """
 
     flip: bool = False
@@ -32,6 +33,7 @@ class Augmentation:
     rotate: float = 0.0
     zoom: tuple[float, float] = (1.0, 1.0)
     crop: tuple[int, int] | None = None
+    sharp: float = 0.0
 
     def __post_init__(self) -> None:
         if not 0 < self.zoom[0] <= self.zoom[1] or min(self.crop or (1,)) < 1:
@@ -53,20 +55,21 @@ class Augmentation:
         random = np.random.default_rng(seed)
         if target.ndim and target.shape != image.shape[:2]:
             target = np.asarray(_mask(target).resize(size_of(image), _NEAREST))
-        if self.rotate:
+        resampled = not self.sharp or random.random() >= self.sharp
+        if self.rotate and resampled:
             image, target = _rotate(image, target, random.uniform(-self.rotate, self.rotate))
         if not self.view_count:
-            image, target = self._zoom_and_crop(image, target, random)
+            zoom = random.uniform(*self.zoom) if resampled else 1.0
+            image, target = self._zoom_and_crop(image, target, zoom, random)
         across, down = (bool(on and random.integers(2)) for on in (self.flip, self.flip_vertical))
         mirror = np.s_[:: -1 if down else 1, :: -1 if across else 1]
         view = across + (1 + self.flip) * down if self.view_count else FRESH_VIEW
         return np.ascontiguousarray(image[mirror]), target[mirror] if target.ndim else target, view
 
     def _zoom_and_crop(
-        self, image: Pixels, target: NDArray, random: np.random.Generator
+        self, image: Pixels, target: NDArray, zoom: float, random: np.random.Generator
     ) -> tuple[Pixels, NDArray]:
         """Cuts out the part that will be kept, and scales that alone."""
-        zoom = random.uniform(*self.zoom)
         whole = np.array(size_of(image))
         kept = np.clip(np.rint(whole * zoom), 1, self.crop or whole).astype(int)
         extent = np.clip(np.rint(kept / zoom), 1, whole).astype(int)

@@ -105,3 +105,10 @@ def test_each_flip_has_a_view_number_of_its_own():
     views = [flips.apply(image, np.array(0), seed) for seed in range(40)]
     assert len({(view, changed.tobytes()) for changed, _, view in views}) == flips.view_count == 4
     assert {view for *_, view in views} == {0, 1, 2, 3}
+
+
+def test_the_sharp_share_is_left_unresampled():
+    image = np.random.default_rng(0).integers(256, size=(16, 16), dtype=np.uint8)
+    augmentation = Augmentation(rotate=20, zoom=(1.1, 1.2), sharp=0.25)
+    same = [np.array_equal(augmentation.apply(image, np.array(0), s)[0], image) for s in range(400)]
+    assert np.mean(same) == pytest.approx(0.25, abs=0.06)

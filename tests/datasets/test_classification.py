@@ -71,7 +71,7 @@ def test_folders_without_clear_classes_are_refused(tmp_path, names, cause):
 
 
 def test_wordnet_folders_keep_their_imagenet_index(tmp_path):
-    found = catalogue(make(tmp_path, f"val/{GOLDFISH}/1.png", f"val/{TOILET_PAPER}/2.png"))
+    found = catalogue(make(tmp_path, f"val/{GOLDFISH}/1.png", f"test/{TOILET_PAPER}/2.png"))
     assert [sample.label for sample in found.listing.samples] == [1, 999]
     assert found.sent_sizes() == [(224, 224)]
 

@@ -39,13 +39,14 @@ class ClassificationFolders(Reader):
         for (split, folder), images in _by_split(root, found.images).items():
             names = self._name_classes(folder, images, found.others, split)
             known = {name for name, _ in labelled.values()}
-            if split == "test" and known and known.isdisjoint(names.values()):
+            strange = known and known.isdisjoint(names.values())
+            if split == "test" and strange and not imagenet.are_wordnet_ids(list(names.values())):
                 _require_unlabelled(folder, names)
                 continue
             labelled.update({path: (name, split) for path, name in names.items()})
         classes = tuple(sorted({name for name, _ in labelled.values()}))
         framing = Framing()
-        if classes and imagenet.are_wordnet_ids(classes):
+        if imagenet.are_wordnet_ids(classes):
             classes, framing = imagenet.wordnet_ids(), IMAGENET_FRAMING
         if len(classes) < 2:
             raise VcmError(f"{root}: needs at least two classes, as folders or in the file names")

@@ -26,7 +26,8 @@ def wordnet_ids() -> tuple[str, ...]:
 
 
 def are_wordnet_ids(classes: Sequence[str]) -> bool:
-    return all(map(_WORDNET_ID.fullmatch, classes)) and set(classes) <= set(wordnet_ids())
+    look_it = bool(classes) and all(map(_WORDNET_ID.fullmatch, classes))
+    return look_it and set(classes) <= set(wordnet_ids())
 
 
 def is_flat_validation(images: list[Path]) -> bool:

@@ -37,9 +37,13 @@ def rate_section(comparison: Comparison) -> Section:
             )
         if pristine := [points[PRISTINE][1] for points in means.values() if PRISTINE in points]:
             axes.axhline(
-                pristine[0], color="grey", linewidth=1, linestyle=(0, (1, 3)), label="pristine"
+                max(pristine),
+                color="grey",
+                linewidth=1,
+                linestyle=(0, (1, 3)),
+                label="best pristine",
             )
-            axes.update_datalim([(1, pristine[0])], updatex=False)
+            axes.update_datalim([(1, max(pristine))], updatex=False)
             axes.autoscale_view()
         drawn = [rate for points in means.values() for rate, _ in points.values() if rate]
         if drawn and max(drawn) > _WIDE_RANGE_OF_RATES * min(drawn):

@@ -14,6 +14,7 @@ from vcm_lightning.reports.blocks import Picture
 
 _COLOURS = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#7A5195"
 _MARKERS, _DASHES = "osD^vP*X<>h", ("-", "--", "-.", ":")
+_LEGEND_LETTERS = 80
 _SETTINGS = {"text.parse_math": False, "svg.hashsalt": "vcm", "font.size": 10}
 
 
@@ -36,8 +37,9 @@ def plot(pictures: list[Picture], caption: str, x_label: str, y_label: str) -> I
         axes.set(xlabel=x_label, ylabel=y_label)
         axes.grid(alpha=0.3)
         yield axes
-        if axes.get_legend_handles_labels()[0]:
-            figure.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+        if labels := axes.get_legend_handles_labels()[1]:
+            columns = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 7))
+            figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
         file = BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
     pictures.append(Picture.of(caption, file.getvalue(), "svg+xml"))

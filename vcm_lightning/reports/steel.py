@@ -98,12 +98,12 @@ class _SteelTables:
             table = heat_map(TITLES[metric], corner, self.names, self.names, values, ".3f")
             section.tables.append(replace(table, folded=metric != self.guard))
         metric = "precision" if "precision" in self.metrics else self.guard
-        caption = "Each matched model across the qualities"
+        caption = "A line for each quality that a model was trained at"
         with plot(section.pictures, caption, "Tested at", f"{TITLES[metric]} (%)") as axes:
             for series, (name, row) in enumerate(
                 zip(self.names, self._matrix(metric), strict=True)
             ):
-                axes.plot(self.names, 100 * row, label=f"trained at {name}", **style(series))
+                axes.plot(self.names, 100 * row, label=name, **style(series))
         return section
 
     def fidelity(self, fidelity: dict[str, Any]) -> Section:

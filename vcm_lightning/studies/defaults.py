@@ -11,7 +11,13 @@ STEEL_NETWORK = "cnn3"
 STEEL_QUALITIES = [5, 10, 20, 30, 40, 50, 60]
 STEEL_BATCH_SIZE = 30
 STEEL_FROM_SCRATCH = {"label_smoothing": 0.1}  # Fewer errors in cross-validation on NEU.
-STEEL_AUGMENTATION = {"flip": True, "flip_vertical": True, "rotate": 20.0, "zoom": [1.0, 1.2]}
+STEEL_AUGMENTATION = {
+    "flip": True,
+    "flip_vertical": True,
+    "rotate": 20.0,
+    "zoom": [1.0, 1.2],
+    "sharp": 0.5,
+}
 
 
 @dataclass(frozen=True)
