@@ -25,7 +25,7 @@ demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
 		--data "$$DATA" --out "$${OUT:-runs/report-$$(basename "$$DATA")}"
 
 test: $(INSTALLED)
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -q -m gpu

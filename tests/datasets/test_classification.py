@@ -125,3 +125,15 @@ def test_a_test_image_that_is_also_in_training_is_reported(tmp_path):
     make(tmp_path, "train/a/1.png", "train/b/2.png", "test/a/3.png", "val/a/4.png")
     shutil.copy(tmp_path / "train/a/1.png", tmp_path / "test/a/copy.png")
     assert catalogue(tmp_path).leaks() == ["test/a/copy.png"]
+
+
+@pytest.mark.parametrize(
+    ("names", "classes"),
+    [
+        (["bus/1.png", "train/a_2.png", "train/b_3.png"], ["bus", "train", "train"]),
+        (["unpacked/Cr_1.png", "unpacked/In_1.png"], ["Cr", "In"]),
+        ([f"{TENCH}/1.png"], [TENCH]),
+    ],
+)
+def test_a_folder_is_a_class_only_where_it_can_be_nothing_else(tmp_path, names, classes):
+    assert list(read(make(tmp_path, *names)).values()) == [(name, None) for name in classes]

@@ -59,7 +59,7 @@ class ClassificationFolders(Reader):
         self, folder: Path, images: list[Path], others: list[Path], split: Split | None
     ) -> dict[Path, str]:
         """The class of each image that has one."""
-        folder = _below_wrappers(folder, images)
+        folder = _below_wrappers(folder, images, in_split=split is not None)
         nested = {
             path: path.relative_to(folder).parts[0] for path in images if path.parent != folder
         }
@@ -77,24 +77,34 @@ class ClassificationFolders(Reader):
 
 
 def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path], list[Path]]:
-    """The images of each split folder, training first. Images beside such folders are left out."""
+    """The images of each split folder, test last. Images beside such folders are left out."""
     root = _below_wrappers(root, images)
-    grouped: dict[tuple[Split | None, Path], list[Path]] = {}
+    by_top: dict[Path, list[Path]] = {}
     for path in images:
-        top = path.relative_to(root).parts[0]
-        if split := SPLIT_NAMES.get(top.lower()):
-            grouped.setdefault((split, root / top), []).append(path)
-    if not grouped:
+        by_top.setdefault(root / path.relative_to(root).parts[0], []).append(path)
+    splits = [top for top in by_top if top.name.lower() in SPLIT_NAMES]
+    # Beside `bus` and `car`, a lone `train` that holds its images directly is a class.
+    is_class = (
+        len(splits) == 1
+        and any(top.is_dir() for top in by_top.keys() - splits)
+        and all(path.parent == splits[0] for path in by_top[splits[0]])
+        and not imagenet.is_flat_validation(by_top[splits[0]])
+    )
+    if is_class or not splits:
         return {(None, root): images}
-    return dict(sorted(grouped.items(), key=lambda item: item[0][0] == "test"))
+    splits.sort(key=lambda top: SPLIT_NAMES[top.name.lower()] == "test")
+    return {(SPLIT_NAMES[top.name.lower()], top): by_top[top] for top in splits}
 
 
-def _below_wrappers(folder: Path, images: list[Path]) -> Path:
+def _below_wrappers(folder: Path, images: list[Path], in_split: bool = False) -> Path:
     """Steps into a lone folder, as an archive leaves, unless its name is a split or a class."""
     while len(tops := {path.relative_to(folder).parts[0] for path in images}) == 1:
         inner = folder / tops.pop()
-        flat = any(path.parent == inner or path == inner for path in images)
-        if inner.name.lower() in SPLIT_NAMES or (flat and inner.name.lower() != "images"):
+        name = inner.name.lower()
+        # A split may well hold a single class. A whole data set may not, unless it is ImageNet's.
+        may_be_class = (in_split and name != "images") or imagenet.are_wordnet_ids([name])
+        flat = any(path.parent == inner for path in images)
+        if inner == images[0] or name in SPLIT_NAMES or (flat and may_be_class):
             break
         folder = inner
     return folder
