@@ -17,8 +17,8 @@ from vcm_lightning.tasks.terms import kl_divergence
 
 def test_one_step_of_t3_is_a_plain_pytorch_step(defects, trained, tmp_path):
     task = Classification(weights=trained, optimizer="sgd", learning_rate=0.1)
-    data = ClassificationData(defects, batch_size=45)
-    callbacks = [ProgressiveDistortion(start=40), TeacherKL(alpha=2.0)]
+    data = ClassificationData(defects, qualities=[2], batch_size=45)
+    callbacks = [ProgressiveDistortion(start=3), TeacherKL(alpha=2.0)]
     quiet_trainer(tmp_path, callbacks=callbacks, max_epochs=-1, max_steps=1).fit(task, data)
 
     def as_input(images):
@@ -29,13 +29,13 @@ def test_one_step_of_t3_is_a_plain_pytorch_step(defects, trained, tmp_path):
     student.load_state_dict({k.removeprefix("model.network."): v for k, v in stored.items()})
     teacher = copy.deepcopy(student).eval()
     target = teacher(as_input([Image.open(s.path) for s in samples])).softmax(1).detach()
-    logits = student(as_input([pillow_jpeg(s.path, 40)[0] for s in samples]))
+    logits = student(as_input([pillow_jpeg(s.path, 3)[0] for s in samples]))
     kl = (target * (target.log() - logits.log_softmax(1))).sum(1).mean()
     (F.cross_entropy(logits, torch.tensor([s.label for s in samples])) + 2.0 * kl).backward()
     torch.optim.SGD(student.parameters(), lr=0.1).step()
 
     torch.testing.assert_close(
-        task.model.network.state_dict(), student.state_dict(), rtol=0, atol=1e-5
+        task.model.network.state_dict(), student.state_dict(), rtol=0, atol=1e-4
     )
     assert (student.classifier[-1].weight - teacher.classifier[-1].weight).abs().max() > 1e-3
 

@@ -59,7 +59,7 @@ def test_a_bad_time_limit_is_refused(setting, monkeypatch):
 def test_without_imageio_ffmpeg_the_extra_is_named_and_decoding_works(photo, monkeypatch):
     stream = Vvc("faster").encode(photo, 32)
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
-    with pytest.raises(VcmError, match=r"pip install 'imageio-ffmpeg'"):
+    with pytest.raises(VcmError, match="pip install imageio-ffmpeg"):
         Vvc().describe()
     assert Vvc().decode(stream).shape == photo.shape
 

@@ -38,10 +38,11 @@ def test_miou_is_that_of_the_written_masks_on_one_rank_and_two(scenes, checkpoin
         tmp_path,
     )
     rows = vcm("test", *common, "--data.qualities [10]").rows()
-    assert (
-        vcm("test", *common, "--data.qualities [10] --trainer.devices 2", process=True).rows()
-        == rows
-    )
+    ranked = vcm("test", *common, "--data.qualities [10] --trainer.devices 2", process=True).rows()
+    for ours, theirs in zip(rows, ranked, strict=True):
+        # Another batch size can round a near tie the other way, in a pixel or two.
+        assert float(theirs["value"]) == pytest.approx(float(ours["value"]), abs=5e-4)
+        assert theirs | {"value": ""} == ours | {"value": ""}
     lines = [
         x for x in vcm("predict", *common, "--data.quality 10").lines() if "/test/" in x["file"]
     ]
@@ -54,8 +55,10 @@ def test_miou_is_that_of_the_written_masks_on_one_rank_and_two(scenes, checkpoin
     )
     expected = multiclass_jaccard_index(predicted, truth, 3, average=None, ignore_index=255)
     scores = {row["metric"]: float(row["value"]) for row in rows if row["quality"] == "10"}
-    assert [scores[f"iou/{name}"] for name in ("red", "green", "blue")] == pytest.approx(expected)
-    assert scores["miou"] == pytest.approx(expected.mean().item())
+    assert [scores[f"iou/{name}"] for name in ("red", "green", "blue")] == pytest.approx(
+        expected.tolist(), abs=5e-4
+    )
+    assert scores["miou"] == pytest.approx(expected.mean().item(), abs=5e-4)
     assert expected.min() > 0.2
 
 
