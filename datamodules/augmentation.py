@@ -10,7 +10,7 @@ from PIL import Image
 from vcm_lightning.batch import FRESH_VIEW
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import Pixels, size_of
+from vcm_lightning.images import Pixels, resize, size_of
 
 _NEAREST, _BILINEAR = Image.Resampling.NEAREST, Image.Resampling.BILINEAR
 
@@ -76,7 +76,7 @@ class Augmentation:
         left, top = random.integers(whole - extent + 1)
         window = np.s_[top : top + extent[1], left : left + extent[0]]
         size = int(kept[0]), int(kept[1])
-        image = np.asarray(Image.fromarray(image[window]).resize(size, _BILINEAR))
+        image = resize(image[window], size)
         if target.ndim:
             target = np.asarray(_mask(target[window]).resize(size, _NEAREST))
         return image, target

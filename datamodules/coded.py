@@ -194,7 +194,8 @@ class CodedDataModule(LightningDataModule):
             images, qualities, self.trainer.world_size, self.trainer.global_rank
         )
         # Networks that keep an image's size can only share a batch between equal sizes.
-        sizes = {self._card().input_size or self.catalogue.sizes[index] for index in images}
+        input_size = self._card().input_size
+        sizes = {input_size or self.catalogue.sizes[index] for index in images}
         budget = CPU_BATCH_PIXELS if self._on_cpu() else GPU_BATCH_PIXELS
         size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
         return self._loader(sampler, size)

@@ -85,32 +85,18 @@ class CodedDataset(Dataset[Batch]):
         )
 
     def _items(self, requests: Sequence[Request]) -> list[_Item]:
-        # Only a slow codec gains from seeing several images at once, and sources can be large.
-        share = len(requests) if self.codec.slow else 1
-        parts = (requests[start : start + share] for start in range(0, len(requests), share))
-        return [item for part in parts for item in self._coded_together(part)]
+        return [self._item(request) for request in requests]
 
-    def _coded_together(self, requests: Sequence[Request]) -> list[_Item]:
-        views = [self._view(request) for request in requests]
-        jobs = [
-            (image, quality)
-            for request, (image, _, _) in zip(requests, views, strict=True)
+    def _item(self, request: Request) -> _Item:
+        image, target, view = self._view(request)
+        jobs = [(image, quality) for quality in request.qualities if quality != PRISTINE]
+        streams = iter(encode_all(self.codec, jobs, cache=view != FRESH_VIEW))
+        versions = [
+            self._received(image, None if quality == PRISTINE else next(streams))
             for quality in request.qualities
-            if quality != PRISTINE
         ]
-        streams = iter(encode_all(self.codec, jobs, cache=views[0][2] != FRESH_VIEW))
-        return [
-            _Item(
-                [
-                    self._received(image, None if q == PRISTINE else next(streams))
-                    for q in qualities
-                ],
-                np.asarray(self.relabel[target]),
-                view,
-                image.shape[0] * image.shape[1],
-            )
-            for (_, qualities, _, _), (image, target, view) in zip(requests, views, strict=True)
-        ]
+        pixels = image.shape[0] * image.shape[1]
+        return _Item(versions, np.asarray(self.relabel[target]), view, pixels)
 
     def _view(self, request: Request) -> tuple[Pixels, NDArray, int]:
         image, target = self.sources[request.image]
@@ -121,7 +107,7 @@ class CodedDataset(Dataset[Batch]):
     def _received(self, pristine: Pixels, stream: bytes | None) -> _Version:
         if stream is None:
             return _Version(self.card.receive(pristine), 0, -1)
-        decoded = with_planes(self.codec.decode(stream), 1 if self.sources.rule.grey else 3)
+        decoded = with_planes(self.codec.decode(stream), self.sources.rule.planes)
         header_bits = self.codec.header_bits(stream)
         return _Version(
             self.card.receive(decoded), 8 * len(stream), -1 if header_bits is None else header_bits

@@ -51,6 +51,10 @@ class PixelRule:
     grey: bool = False
     white: int | None = None
 
+    @property
+    def planes(self) -> int:
+        return 1 if self.grey else 3
+
     def read(self, path: Path) -> Pixels:
         return self.apply(read_image(path), path)
 
@@ -66,7 +70,7 @@ class PixelRule:
             image = (image * np.float32(scale)).astype(np.uint8)
         if image.ndim == 3 and image.shape[2] in (2, 4):
             image = _over_white(image)
-        return with_planes(image, 1 if self.grey else 3)
+        return with_planes(image, self.planes)
 
 
 def with_planes(image: Pixels, planes: int) -> Pixels:

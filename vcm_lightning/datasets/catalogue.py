@@ -65,11 +65,10 @@ class Catalogue:
         leaked = np.isin(self.groups[test], self.groups[self.splits["train"]])
         return [self.names[index] for index in test[leaked]]
 
-    def require(self, split: Split) -> Indices:
+    def require(self, split: Split) -> None:
         if not len(self.splits[split]):
             held = ", ".join(f"{len(indices)} {name}" for name, indices in self.splits.items())
             raise VcmError(f"{self.root}: has no {split} images (it has {held})")
-        return self.splits[split]
 
 
 def build_catalogue(

@@ -46,7 +46,7 @@ class Receiver:
         """The predicted class index: one for the image, or one for each pixel."""
         import torch
 
-        image = with_planes(self.codec.decode(stream), 1 if self.bundle.rule.grey else 3)
+        image = with_planes(self.codec.decode(stream), self.bundle.rule.planes)
         with torch.inference_mode():
             return self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])[
                 0

@@ -38,7 +38,7 @@ def steel_sections(comparison: Comparison) -> Iterator[Section]:
 
 class _SteelTables:
     def __init__(self, comparison: Comparison) -> None:
-        self.comparison, self.records = comparison, comparison.records
+        self.records = comparison.records
         self.codec = self.records.codecs[0]
         self.qualities = self.records.qualities(self.codec)[::-1]  # Worst first, as in the paper.
         self.names = [self.records.setting(self.codec, quality) for quality in self.qualities]

@@ -51,8 +51,7 @@ class Comparison:
         return entry.codec if len(self.records.procedures) == 1 else " ".join(entry)
 
     def points(self, entry: Entry) -> list[Point]:
-        tested = self.records.points("test")
-        return [p for p in tested if Entry(p.procedure, p.record.run.codec) == entry]
+        return self.records.tested(*entry)
 
     def cost(self, entry: Entry) -> dict[str, float]:
         """Epochs, steps and seconds: the sum over a seed's fits, as a mean over finished seeds."""

@@ -132,14 +132,13 @@ class Records:
             if quality in record.outcomes(split)
         ]
 
+    def tested(self, procedure: str, codec: str) -> list[Point]:
+        wanted = procedure, codec
+        return [p for p in self.points("test") if (p.procedure, p.record.run.codec) == wanted]
+
     def curves(self, procedure: str, codec: str) -> dict[int, list[Point]]:
         """For each seed that has tested every quality once: its points, best quality first."""
-        ours = [
-            p
-            for p in self.points("test")
-            if (p.procedure, p.record.run.codec) == (procedure, codec)
-        ]
-        return self._whole_curves(ours, codec)
+        return self._whole_curves(self.tested(procedure, codec), codec)
 
     def _whole_curves(self, points: list[Point], codec: str) -> dict[int, list[Point]]:
         qualities, by_seed = self.qualities(codec), defaultdict(list)

@@ -34,7 +34,7 @@ class _Camera:
         source = self.rule.read(self.catalogue.listing.samples[index].path)
         image = self.catalogue.framing.apply(source)
         streams = encode_all(self.codec, [(image, quality) for quality in self.qualities])
-        decoded = [with_planes(self.codec.decode(s), 1 if self.rule.grey else 3) for s in streams]
+        decoded = [with_planes(self.codec.decode(s), self.rule.planes) for s in streams]
         return [image, *decoded], [len(stream) for stream in streams]
 
     def sample(self, pixels: int) -> list[int]:
