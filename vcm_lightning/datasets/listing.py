@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.datasets.folders import find_images
+from vcm_lightning.files import digest
 from vcm_lightning.framing import Framing
 
 Split = Literal["train", "val", "test"]
@@ -27,12 +28,39 @@ class Mask:
     digest: str
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Boxes:
+    """One image's K objects, in pixels of the upright source. K may be 0.
+
+    Attributes:
+        size: The image's (width, height).
+        corners: K × (left, top, right, bottom), from the image's top left edge.
+        crowd: A box around many objects: COCO's crowd, or Open Images' group-of.
+        difficult: Neither finding nor missing such a box counts.
+        areas: What sorts objects by size. COCO states that of the outline, not of the box.
+        verified: The only classes that were looked for in this image, or None for all.
+    """
+
+    size: tuple[int, int]
+    corners: NDArray[np.float64]
+    classes: NDArray[np.int64]
+    crowd: NDArray[np.bool_]
+    difficult: NDArray[np.bool_]
+    areas: NDArray[np.float64]
+    verified: tuple[int, ...] | None = None
+
+    @property
+    def digest(self) -> str:
+        arrays = self.corners, self.classes, self.crowd, self.difficult, self.areas
+        return digest(*(array.tobytes() for array in arrays), self.verified)
+
+
 @dataclass(frozen=True, slots=True)
 class Sample:
     """A labelled image. `split` is the one that the data puts it in, if any."""
 
     path: Path
-    label: int | Mask
+    label: int | Mask | Boxes
     split: Split | None = None
 
 
