@@ -1,10 +1,10 @@
 """What became of each image at one quality. Every figure and interval follows from this."""
 
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -13,12 +13,13 @@ from scipy.sparse import csr_array
 
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import check_version, replacing
+from vcm_lightning.metrics.precision import Rankings
 from vcm_lightning.metrics.scores import SCORINGS, Counts, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 
 FORMAT_VERSION = 1
 Integers = NDArray[np.int64]
-_ARRAYS = ("images", "pixels", "bits", "header_bits", "confusions")
+_PER_IMAGE = ("images", "pixels", "bits", "header_bits")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,9 +41,9 @@ class Outcome:
     header_bits: Integers
     confusions: Integers
 
-    def counts(self, weights: Floats | None = None) -> Counts:
+    def counts(self, weights: Floats | None = None) -> Counts | Rankings:
         """Summed over the images, or once for each row of `weights`."""
-        weights = np.ones(len(self.images)) if weights is None else weights
+        weights = self._or_ones(weights)
         return Counts(*(weights @ counts for counts in self._counts_by_image))
 
     def score(self, metric: str, weights: Floats | None = None) -> Floats:
@@ -58,7 +59,7 @@ class Outcome:
         return {name: value for name, value in scores.items() if not np.isnan(value)}
 
     def bpp(self, weights: Floats | None = None) -> Floats:
-        weights = np.ones(len(self.images)) if weights is None else weights
+        weights = self._or_ones(weights)
         return (weights @ self.bits) / (weights @ self.pixels)
 
     def confusion_matrix(self) -> Integers:
@@ -67,9 +68,9 @@ class Outcome:
         np.add.at(matrix, (self.confusions[:, 1], self.confusions[:, 2]), self.confusions[:, 3])
         return matrix
 
-    def only(self, images: NDArray[np.integer]) -> "Outcome":
+    def only(self, images: NDArray[np.integer]) -> Self:
         kept = np.isin(self.images, images)
-        arrays = {name: getattr(self, name)[kept] for name in _ARRAYS[:-1]}
+        arrays = {name: getattr(self, name)[kept] for name in _PER_IMAGE}
         rows = self.confusions[np.isin(self.confusions[:, 0], images)]
         return replace(self, **arrays, confusions=rows)
 
@@ -85,6 +86,9 @@ class Outcome:
             "header_bits": int(self.header_bits.sum()) if self.header_bits.min() >= 0 else None,
         }
         return [totals | {"metric": name, "value": value} for name, value in self.scores().items()]
+
+    def _or_ones(self, weights: Floats | None) -> Floats:
+        return np.ones(len(self.images)) if weights is None else weights
 
     @cached_property
     def _counts_by_image(self) -> list[csr_array]:
@@ -102,22 +106,32 @@ def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
         "classes": outcomes[0].classes,
         "qualities": [outcome.quality for outcome in outcomes],
     }
-    arrays = {f"{o.quality}/{name}": getattr(o, name) for o in outcomes for name in _ARRAYS}
+    names = _arrays(type(outcomes[0]))
+    arrays = {f"{o.quality}/{name}": getattr(o, name) for o in outcomes for name in names}
     with replacing(path) as file:
         np.savez_compressed(file, header=json.dumps(header), **arrays)
 
 
 def load_outcomes(path: Path) -> dict[int, Outcome]:
+    from vcm_lightning.metrics.detections import DetectionOutcome  # It imports this module.
+
     try:
         with np.load(path) as stored:
             header = json.loads(str(stored["header"]))
             check_version(header, FORMAT_VERSION, path)
             task, classes = header["task"], tuple(header["classes"])
+            kind = DetectionOutcome if task == "detection" else Outcome
             return {
-                q: Outcome(task, classes, q, *(stored[f"{q}/{name}"] for name in _ARRAYS))
+                q: kind(task, classes, q, *(stored[f"{q}/{name}"] for name in _arrays(kind)))
                 for q in header["qualities"]
             }
     except (BadZipFile, EOFError, KeyError, ValueError) as error:
         raise VcmError(
             f"{path}: damaged; delete it to measure again ({first_line(error)})"
         ) from error
+
+
+def _arrays(kind: type[Outcome]) -> list[str]:
+    return [
+        field.name for field in fields(kind) if field.name not in ("task", "classes", "quality")
+    ]

@@ -1,16 +1,21 @@
 """Each task's metrics, from counts summed over a data set.
 
-Counts have the classes on their last axis, and any leading axes for resamples.
+Counts have the classes on their last axis, and any leading axes for resamples. Detection's metrics
+take `Rankings` instead.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from vcm_lightning.metrics.precision import OPEN_IMAGES, Floats, Rankings, coco_rules
+
+Metric = Callable[[Any], Floats]
+"""Takes what the `counts` of its task's outcomes gives."""
 
 
 class Counts(NamedTuple):
@@ -42,13 +47,17 @@ def class_iou(counts: Counts) -> Floats:
     return _ratio(counts.hits, union, union > 0)
 
 
+def _class_ap(rules: list[int]) -> Metric:
+    return partial(Rankings.average_precision, rules=rules)
+
+
 def _ratio(top: Floats, bottom: Floats, defined: NDArray[np.bool_]) -> Floats:
     """NaN where not `defined`, which keeps a class out of the mean; 0 for any other 0/0."""
     return np.where(defined, top / np.where(bottom > 0, bottom, 1), np.nan)
 
 
-def _macro(per_class: Callable[[Counts], Floats]) -> Callable[[Counts], Floats]:
-    def mean(counts: Counts) -> Floats:
+def _macro(per_class: Metric) -> Metric:
+    def mean(counts: Counts | Rankings) -> Floats:
         values = per_class(counts)
         defined = (~np.isnan(values)).sum(-1)
         return _ratio(np.nansum(values, -1), defined, defined > 0)
@@ -67,10 +76,10 @@ class Scoring:
         lists_classes: Whether that figure is among the results for every class.
     """
 
-    metrics: dict[str, Callable[[Counts], Floats]]
+    metrics: dict[str, Metric]
     curve: str
     guard: str
-    per_class: tuple[str, Callable[[Counts], Floats]]
+    per_class: tuple[str, Metric]
     lists_classes: bool
 
 
@@ -94,6 +103,21 @@ SCORINGS = {
         per_class=("IoU", class_iou),
         lists_classes=True,
     ),
+    "detection": Scoring(
+        {
+            "map50": _macro(_class_ap(coco_rules(overlap=0.5))),
+            "map": _macro(_class_ap(coco_rules())),
+            "map75": _macro(_class_ap(coco_rules(overlap=0.75))),
+            "map_small": _macro(_class_ap(coco_rules("small"))),
+            "map_medium": _macro(_class_ap(coco_rules("medium"))),
+            "map_large": _macro(_class_ap(coco_rules("large"))),
+            "map_open_images": _macro(_class_ap([OPEN_IMAGES])),
+        },
+        curve="map50",
+        guard="map50",
+        per_class=("AP50", _class_ap(coco_rules(overlap=0.5))),
+        lists_classes=True,
+    ),
 }
 
 TITLES = {
@@ -103,4 +127,11 @@ TITLES = {
     "f1": "macro F1",
     "miou": "mIoU",
     "pixel_accuracy": "pixel accuracy",
+    "map50": "mAP50",
+    "map": "COCO mAP",
+    "map75": "mAP75",
+    "map_small": "mAP on small objects",
+    "map_medium": "mAP on medium objects",
+    "map_large": "mAP on large objects",
+    "map_open_images": "Open Images mAP",
 }
