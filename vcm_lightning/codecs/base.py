@@ -39,6 +39,10 @@ class QualityScale:
         """A sort key that puts the best setting first."""
         return abs(quality - self.best)
 
+    def label(self, quality: int) -> str:
+        """Such as "QP 22", "Q 30" or "4 bits"."""
+        return f"{quality} {self.unit}" if self.unit == "bits" else f"{self.unit} {quality}"
+
 
 class Codec(ABC):
     """Images to complete bitstreams and back.
@@ -72,6 +76,20 @@ class Codec(ABC):
             )
         return operator.index(quality)
 
+    def decode_frame(self, stream: bytes, shape: tuple[int, int]) -> NDArray[np.uint16]:
+        """A 10-bit frame whose height and width are known. Any other picture is refused."""
+        height, width = shape
+        self._check_size(width, height)
+        # Encoders pad, VVenC to as much as four times the height, and decoders align lines.
+        frame = self._decode_within(stream, 4 * (height + 64) * (width + 64))
+        if (frame.dtype, frame.shape) != (np.uint16, shape):
+            raise VcmError(f"damaged {self.name} stream (it is not a frame of {width}×{height})")
+        return frame
+
+    def _decode_within(self, stream: bytes, pixels: int) -> NDArray:
+        """`decode`. A codec whose few bytes can claim much memory refuses more pixels first."""
+        return self.decode(stream)
+
     def header_bits(self, stream: bytes) -> int | None:
         """The part of the stream that is parameter sets, for codecs that have them."""
         return None
@@ -89,8 +107,8 @@ class Codec(ABC):
             raise VcmError(f"{self.name} takes 10 bits, but the frame reaches {image.max()}")
         self._check_size(image.shape[1], image.shape[0])
 
-    def _check_size(self, width: int, height: int) -> None:
-        limit = images.MAX_PIXELS
+    def _check_size(self, width: int, height: int, limit: int | None = None) -> None:
+        limit = limit or images.MAX_PIXELS
         if width * height > limit:
             raise VcmError(
                 f"{self.name}: {width}×{height} is larger than the limit of {limit:,} pixels"

@@ -50,27 +50,30 @@ class VideoCodec(Codec):
         return self.syntax.close(stream, layout)
 
     def decode(self, stream: bytes) -> NDArray:
+        return self._decode_within(stream, images.MAX_PIXELS)
+
+    def _decode_within(self, stream: bytes, pixels: int) -> NDArray:
         opened = self.syntax.open(stream)
         if opened is None:
             raise VcmError(f"not a whole {self.name} stream: it is cut short, or not from vcm")
         picture, layout = opened
-        planes = self._decode_planes(picture)
+        planes = self._decode_planes(picture, min(pixels, images.MAX_PIXELS))
         if layout.source is Source.RGB and len(planes) != 3:
             raise VcmError(f"damaged {self.name} stream (its colour planes are missing)")
         return from_planes(planes, layout)
 
-    def _decode_planes(self, stream: bytes) -> Planes:
+    def _decode_planes(self, stream: bytes, limit: int) -> Planes:
         import av
 
         decoder = cast("av.VideoCodecContext", open_context(self.name, self.decoder, "r"))
         decoder.options = {
             "err_detect": "bitstream+buffer+explode",
-            "max_pixels": str(images.MAX_PIXELS),
+            "max_pixels": str(limit),
         }
         try:
             frames = decoder.decode(av.Packet(stream)) + decoder.decode(None)
         except av.FFmpegError as error:
-            self._check_size(decoder.coded_width, decoder.coded_height)
+            self._check_size(decoder.coded_width, decoder.coded_height, limit)
             raise VcmError(f"damaged {self.name} stream ({error.strerror})") from error
         if len(frames) != 1 or frames[0].is_corrupt:
             raise VcmError(f"damaged {self.name} stream (it does not hold one whole picture)")

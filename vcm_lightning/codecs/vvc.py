@@ -52,8 +52,8 @@ class Vvc(VideoCodec):
             return vtm.encode(self.vtm, self.vtm_config, planes, qp)[0]
         return vvenc.encode(vvenc.find_ffmpeg(), self.preset, planes, qp)
 
-    def _decode_planes(self, stream: bytes) -> Planes:
+    def _decode_planes(self, stream: bytes, limit: int) -> Planes:
         # The decoder sizes its tables before it applies its own limit.
         for width, height in annexb.vvc_picture_sizes(stream):
-            self._check_size(width, height)
-        return super()._decode_planes(stream)
+            self._check_size(width, height, limit)
+        return super()._decode_planes(stream, limit)
