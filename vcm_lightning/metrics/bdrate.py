@@ -49,3 +49,10 @@ def bd_rate(anchor: Curve, test: Curve) -> float:
         for rates, values in fronts.values()
     )
     return float(100 * np.expm1((test_area - anchor_area) / (high - low)))
+
+
+def bd_rate_or_nan(anchor: Curve, test: Curve) -> float:
+    try:
+        return bd_rate(anchor, test)
+    except MeaninglessError:
+        return np.nan

@@ -94,8 +94,9 @@ def _coco(found: Floats, starts: Flags, pairs: _Pairs, wanted: Flags, crowd: Fla
     verdicts = np.repeat(np.where(fitting, MISS, IGNORED).astype(np.int8), len(OVERLAPS), axis=1)
     pairs = pairs.take(looked_at[pairs.detection])
     pairs = pairs.take(np.lexsort((pairs.truth, pairs.overlap, pairs.detection)))
-    contenders = np.cumsum(_starts(pairs.detection))
-    turns = contenders - contenders[_latest(_starts(np.cumsum(starts)[pairs.detection]))]
+    contenders: Integers = np.cumsum(_starts(pairs.detection), dtype=np.int64)
+    groups: Integers = np.cumsum(starts, dtype=np.int64)
+    turns = contenders - contenders[_latest(_starts(groups[pairs.detection]))]
     free = np.ones(wanted.shape, bool)
     for turn in np.unique(turns):
         detection, truth, overlap = pairs.take(turns == turn)

@@ -58,9 +58,10 @@ class Outcome:
                 scores[f"{name.lower()}/{label}"] = float(value)
         return {name: value for name, value in scores.items() if not np.isnan(value)}
 
-    def bpp(self, weights: Floats | None = None) -> Floats:
+    def bpp(self, weights: Floats | None = None, bare: bool = False) -> Floats:
+        """`bare` leaves out the parameter sets, which a fixed link would send only once."""
         weights = self._or_ones(weights)
-        return (weights @ self.bits) / (weights @ self.pixels)
+        return (weights @ (self.bits - bare * self.header_bits.clip(0))) / (weights @ self.pixels)
 
     def confusion_matrix(self) -> Integers:
         """True classes down, predicted classes across."""
