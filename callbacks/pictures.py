@@ -48,15 +48,16 @@ class Pictures(Callback):
                 tile(v[0].numpy() if v.shape[3] > 1 else v[0, ..., 0].numpy()) for v in batch.images
             ]
             row = [captioned(task.model.illustrate(tiles[0], batch.targets[0].numpy()), "truth")]
-            for quality, version, picture, bits in zip(
-                qualities, batch.images, tiles, batch.bits, strict=True
+            with trainer.precision_plugin.forward_context():
+                batch = task.transfer_batch_to_device(batch, task.device, 0)
+                answers = task.answers(batch)
+            for quality, labels, picture, bits in zip(
+                qualities, answers, tiles, batch.bits, strict=True
             ):
-                model = task.model_for(quality)
-                with trainer.precision_plugin.forward_context():
-                    labels = model.predict(version.to(task.device))[0].cpu().numpy()
-                coded = f"{data.codec.scale.unit} {quality}: {int(bits) // 8:,} bytes"
+                coded = f"{data.codec.scale.label(quality)}: {int(bits) // 8:,} bytes"
                 caption = "pristine" if quality == PRISTINE else coded
-                row.append(captioned(model.illustrate(picture, labels), caption))
+                shown = task.model.illustrate(picture, labels[0].cpu().numpy())
+                row.append(captioned(shown, caption))
             rows.append(row)
         sheet = grid(rows)
         for logger in trainer.loggers:

@@ -31,7 +31,7 @@ class Stability(LossTerm):
         norms = [m for m in model.modules() if isinstance(m, _BatchNorm) and m.training]
         for norm in norms:
             norm.eval()
-        noisy = model(images + 255 * self.sigma * torch.randn_like(images))
+        noisy = model.logits(images + 255 * self.sigma * torch.randn_like(images), batch)
         for norm in norms:
             norm.train()
         return kl_divergence(logits, noisy)

@@ -10,12 +10,11 @@ from lightning import LightningModule, Trainer
 from torch import Tensor
 
 from vcm_lightning.batch import Batch
-from vcm_lightning.cache import cache_folder, cache_limit, trim
 from vcm_lightning.callbacks.run import data_of, task_of
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.models import Model
+from vcm_lightning.networks.models import Labeller, Model
 from vcm_lightning.networks.origin import ModelOptions
-from vcm_lightning.slots import SlotFile
+from vcm_lightning.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
 
@@ -39,7 +38,7 @@ class TeacherKL(LossTerm):
         super().__init__(alpha)
         self.weights = weights
         self._store: SlotFile | None = None
-        self._store_path: Path | None = None
+        self._store_name = ""
         self._view_count = self._slot_count = 0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
@@ -64,8 +63,7 @@ class TeacherKL(LossTerm):
         one_size = origin.card.input_size or len(data.catalogue.sent_sizes()) == 1
         self._view_count = data.augmentation.view_count if one_size else 0
         self._slot_count = self._view_count * len(data.catalogue.names)
-        name = trainer.strategy.broadcast(uuid.uuid4().hex)
-        self._store, self._store_path = None, cache_folder("teachers") / name
+        self._store, self._store_name = None, trainer.strategy.broadcast(uuid.uuid4().hex)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self._discard_store()
@@ -77,8 +75,11 @@ class TeacherKL(LossTerm):
 
     def term(self, model: Model, batch: Batch, logits: Tensor) -> Tensor:
         with torch.no_grad():
-            target = self._recall(batch) if self._view_count else self.teacher(batch.images[-1])
-        if target.shape != logits.shape:
+            repeats = self._view_count and batch.regions is None  # Proposals change at each step.
+            target = (
+                self._recall(batch) if repeats else self.teacher.logits(batch.images[-1], batch)
+            )
+        if isinstance(model, Labeller) and target.shape != logits.shape:
             target = model.aligned(target, logits.shape[2:])
         return kl_divergence(target, logits)
 
@@ -97,13 +98,11 @@ class TeacherKL(LossTerm):
         return torch.from_numpy(rows.reshape(-1, *self._shape)).to(pristine.device)
 
     def _open_store(self, record_bytes: int) -> SlotFile:
-        assert self._store_path is not None
         sizes = np.full(self._slot_count, record_bytes)
-        self._store = SlotFile(self._store_path, sizes, cache_limit())
-        trim(self._store_path.parent, cache_limit() - self._store.size, spare=self._store_path)
+        self._store = open_cache("teachers", self._store_name, sizes)
         return self._store
 
     def _discard_store(self) -> None:
-        if self._store_path is not None:
+        if self._store is not None:
             with suppress(OSError):
-                self._store_path.unlink()
+                self._store.path.unlink()

@@ -2,6 +2,12 @@
 
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.coded import CodedDataModule
-from vcm_lightning.datamodules.tasks import ClassificationData, SegmentationData
+from vcm_lightning.datamodules.tasks import ClassificationData, DetectionData, SegmentationData
 
-__all__ = ["Augmentation", "ClassificationData", "CodedDataModule", "SegmentationData"]
+__all__ = [
+    "Augmentation",
+    "ClassificationData",
+    "CodedDataModule",
+    "DetectionData",
+    "SegmentationData",
+]

@@ -4,15 +4,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
 from vcm_lightning.batch import FRESH_VIEW
-from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.datamodules.targets import ClassTarget
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import Pixels, resize, size_of
-
-_NEAREST, _BILINEAR = Image.Resampling.NEAREST, Image.Resampling.BILINEAR
 
 
 @dataclass(frozen=True)
@@ -48,27 +45,29 @@ class Augmentation:
             return 0
         return (1 + self.flip) * (1 + self.flip_vertical)
 
-    def apply(self, image: Pixels, target: NDArray, seed: int) -> tuple[Pixels, NDArray, int]:
-        """The changed image, its target changed alike if that is a mask, and the view's number."""
-        if self.view_count == 1 and not target.ndim:
-            return image, target, 0
+    def apply(self, image: Pixels, target: ClassTarget, seed: int) -> tuple[Pixels, int]:
+        """The changed image and the view's number. The target is changed alike, in place."""
+        target.resize(size_of(image))
+        if self.view_count == 1:
+            return image, 0
         random = np.random.default_rng(seed)
-        if target.ndim and target.shape != image.shape[:2]:
-            target = np.asarray(_mask(target).resize(size_of(image), _NEAREST))
         resampled = not self.sharp or random.random() >= self.sharp
         if self.rotate and resampled:
-            image, target = _rotate(image, target, random.uniform(-self.rotate, self.rotate))
+            image = _rotate(image, target, random.uniform(-self.rotate, self.rotate))
         if not self.view_count:
             zoom = random.uniform(*self.zoom) if resampled else 1.0
-            image, target = self._zoom_and_crop(image, target, zoom, random)
+            image = self._zoom_and_crop(image, target, zoom, random)
         across, down = (bool(on and random.integers(2)) for on in (self.flip, self.flip_vertical))
-        mirror = np.s_[:: -1 if down else 1, :: -1 if across else 1]
+        if across:
+            target.mirror(1)
+        if down:
+            target.mirror(0)
         view = across + (1 + self.flip) * down if self.view_count else FRESH_VIEW
-        return np.ascontiguousarray(image[mirror]), target[mirror] if target.ndim else target, view
+        return np.ascontiguousarray(image[:: -1 if down else 1, :: -1 if across else 1]), view
 
     def _zoom_and_crop(
-        self, image: Pixels, target: NDArray, zoom: float, random: np.random.Generator
-    ) -> tuple[Pixels, NDArray]:
+        self, image: Pixels, target: ClassTarget, zoom: float, random: np.random.Generator
+    ) -> Pixels:
         """Cuts out the part that will be kept, and scales that alone."""
         whole = np.array(size_of(image))
         kept = np.clip(np.rint(whole * zoom), 1, self.crop or whole).astype(int)
@@ -76,28 +75,19 @@ class Augmentation:
         left, top = random.integers(whole - extent + 1)
         window = np.s_[top : top + extent[1], left : left + extent[0]]
         size = int(kept[0]), int(kept[1])
-        image = resize(image[window], size)
-        if target.ndim:
-            target = np.asarray(_mask(target[window]).resize(size, _NEAREST))
-        return image, target
+        target.cut(window, size_of(image))
+        target.resize(size)
+        return resize(image[window], size)
 
 
-def _rotate(image: Pixels, target: NDArray, degrees: float) -> tuple[Pixels, NDArray]:
+def _rotate(image: Pixels, target: ClassTarget, degrees: float) -> Pixels:
     """Fills the corners with a reflection: a flat fill would look like an edge in the scene."""
-    width, height = size_of(image)
+    size = width, height = size_of(image)
     margin = math.ceil((math.hypot(width, height) - min(width, height)) / 2)
     padded = np.pad(image, [(margin, margin)] * 2 + [(0, 0)] * (image.ndim - 2), "reflect")
     cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
     x, y = (1 - cos) * width / 2 + sin * height / 2, (1 - cos) * height / 2 - sin * width / 2
-
-    def turn(source: Image.Image, offset: int, resample: Image.Resampling, fill: int) -> NDArray:
-        matrix = cos, -sin, x + offset, sin, cos, y + offset
-        affine = Image.Transform.AFFINE
-        return np.asarray(source.transform((width, height), affine, matrix, resample, 1, fill))
-
-    image = turn(Image.fromarray(padded), margin, _BILINEAR, 0)
-    return image, turn(_mask(target), 0, _NEAREST, IGNORE) if target.ndim else target
-
-
-def _mask(target: NDArray) -> Image.Image:
-    return Image.fromarray(target.astype(np.int32))
+    target.turn((cos, -sin, x, sin, cos, y), size)
+    matrix = cos, -sin, x + margin, sin, cos, y + margin
+    affine, bilinear = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+    return np.asarray(Image.fromarray(padded).transform(size, affine, matrix, bilinear))

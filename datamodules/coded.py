@@ -100,6 +100,8 @@ class CodedDataModule(LightningDataModule):
         """Set by a callback: gives the quality of each epoch, in place of `quality`."""
         self.with_pristine = False
         """Set by a callback that needs the pristine view in training batches."""
+        self.codes_images = True
+        """Cleared by a task that applies the codec itself, to its features."""
         self._predicting = False
 
     def setup(self, stage: str) -> None:
@@ -123,7 +125,9 @@ class CodedDataModule(LightningDataModule):
         if self._predicting and are_wordnet_ids(card.classes):  # No labels here to say so.
             data = replace(data, framing=replace(IMAGENET_FRAMING, send_size=self.send_size))
         sources = Sources(data, replace(data.rule, white=card.white or data.rule.white))
-        return CodedDataset(sources, self.codec, card, self.augmentation, threads)
+        return CodedDataset(
+            sources, self.codec, card, self.augmentation, threads, self.codes_images
+        )
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size

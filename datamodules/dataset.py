@@ -1,7 +1,6 @@
 """The path of an image: source, augmentation, codec, receiver's resize."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -18,7 +17,8 @@ from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import Pixels, with_planes
+from vcm_lightning.hardware import in_threads
+from vcm_lightning.images import Pixels, size_of, with_planes
 from vcm_lightning.qualities import PRISTINE
 
 
@@ -26,6 +26,12 @@ class _Version(NamedTuple):
     image: Pixels
     bits: int
     header_bits: int
+
+
+class _View(NamedTuple):
+    image: Pixels
+    target: NDArray
+    number: int
 
 
 class _Item(NamedTuple):
@@ -44,6 +50,7 @@ class CodedDataset(Dataset[Batch]):
     card: Card
     augmentation: Augmentation
     threads: int = 1
+    codes_images: bool = True
 
     def __post_init__(self) -> None:
         position = {name: index for index, name in enumerate(self.card.classes)}
@@ -61,13 +68,7 @@ class CodedDataset(Dataset[Batch]):
             return error  # Raised in a worker, it would come back wrapped in a traceback.
 
     def load(self, requests: Sequence[Request]) -> Batch:
-        share = -(-len(requests) // self.threads)
-        parts = [requests[start : start + share] for start in range(0, len(requests), share)]
-        if len(parts) == 1:
-            items = self._items(requests)
-        else:
-            with ThreadPoolExecutor(len(parts)) as pool:
-                items = [item for part in pool.map(self._items, parts) for item in part]
+        items = in_threads(self._items, requests, self.threads)
         versions = list(zip(*(item.versions for item in items), strict=True))
         images = _stack([version.image for row in versions for version in row], fill=128)
         return Batch(
@@ -78,6 +79,7 @@ class CodedDataset(Dataset[Batch]):
                 [[version.header_bits for version in row] for row in versions]
             ),
             targets=_stack([item.target for item in items], fill=IGNORE),
+            sizes=torch.tensor([size_of(version.image) for version in versions[0]]),
             indices=torch.tensor([request.image for request in requests]),
             views=torch.tensor([item.view for item in items]),
             pixels=torch.tensor([item.pixels for item in items]),
@@ -85,24 +87,34 @@ class CodedDataset(Dataset[Batch]):
         )
 
     def _items(self, requests: Sequence[Request]) -> list[_Item]:
-        return [self._item(request) for request in requests]
-
-    def _item(self, request: Request) -> _Item:
-        image, target, view = self._view(request)
-        jobs = [(image, quality) for quality in request.qualities if quality != PRISTINE]
-        streams = iter(encode_all(self.codec, jobs, cache=view != FRESH_VIEW))
-        versions = [
-            self._received(image, None if quality == PRISTINE else next(streams))
+        views = [self._view(request) for request in requests]
+        # All at once, since an encoder that is a program of its own is slow to start.
+        jobs = [
+            (view.image, quality)
+            for view, request in zip(views, requests, strict=True)
             for quality in request.qualities
+            if self._codes(quality)
         ]
-        pixels = image.shape[0] * image.shape[1]
-        return _Item(versions, np.asarray(self.relabel[target]), view, pixels)
+        streams = iter(encode_all(self.codec, jobs, cache=views[0].number != FRESH_VIEW))
+        items = []
+        for (image, target, number), request in zip(views, requests, strict=True):
+            versions = [
+                self._received(image, next(streams) if self._codes(quality) else None)
+                for quality in request.qualities
+            ]
+            items.append(_Item(versions, target, number, image.shape[0] * image.shape[1]))
+        return items
 
-    def _view(self, request: Request) -> tuple[Pixels, NDArray, int]:
+    def _codes(self, quality: int) -> bool:
+        return self.codes_images and quality != PRISTINE
+
+    def _view(self, request: Request) -> _View:
         image, target = self.sources[request.image]
-        if request.seed is None:
-            return image, target, 0
-        return self.augmentation.apply(image, target, request.seed)
+        number = 0
+        if request.seed is not None:
+            image, number = self.augmentation.apply(image, target, request.seed)
+        target.relabel(self.relabel)
+        return _View(image, target.values, number)
 
     def _received(self, pristine: Pixels, stream: bytes | None) -> _Version:
         if stream is None:

@@ -3,14 +3,13 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vcm_lightning.cache import cache_folder, cache_limit, trim
+from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.datasets.listing import Mask
+from vcm_lightning.datasets.listing import Boxes, Mask
 from vcm_lightning.files import digest
 from vcm_lightning.images import PixelRule, Pixels
-from vcm_lightning.slots import SlotFile
+from vcm_lightning.slots import SlotFile, open_cache
 
 
 class Sources:
@@ -20,13 +19,11 @@ class Sources:
         self.slots: SlotFile | None = None
         # Data that nothing trains on is read too few times for a cache to pay.
         if len(catalogue.splits["train"]) and catalogue.listing.classes:
-            path = cache_folder("pixels") / digest(catalogue.fingerprint, rule)
             sizes = [self._record_bytes(index) for index in range(len(catalogue.names))]
-            self.slots = SlotFile(path, sizes, cache_limit())
-            trim(path.parent, cache_limit() - self.slots.size, spare=path)
+            self.slots = open_cache("pixels", digest(catalogue.fingerprint, rule), sizes)
 
-    def __getitem__(self, index: int) -> tuple[Pixels, NDArray[np.int16] | NDArray[np.int64]]:
-        """The framed image, and its class or its mask at the size of the source."""
+    def __getitem__(self, index: int) -> tuple[Pixels, ClassTarget]:
+        """The framed image, and its target. A mask has the size of the source."""
         sample = self.catalogue.listing.samples[index]
         record = self.slots.read(index) if self.slots else None
         if record is None:
@@ -39,10 +36,12 @@ class Sources:
             record = memoryview(content)
         shape = self._shape(index)
         image = np.frombuffer(record, np.uint8, math.prod(shape)).reshape(shape)
+        if isinstance(sample.label, Boxes):
+            return image, BoxTarget(sample.label)
         if not isinstance(sample.label, Mask):
-            return image, np.array(sample.label)
+            return image, ClassTarget(np.array(sample.label))
         mask = np.frombuffer(record, np.int16, offset=image.size)
-        return image, mask.reshape(sample.label.size[::-1])
+        return image, MaskTarget(mask.reshape(sample.label.size[::-1]))
 
     def _shape(self, index: int) -> tuple[int, ...]:
         width, height = self.catalogue.framing.size(self.catalogue.sizes[index])

@@ -3,6 +3,7 @@
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.coded import CodedDataModule
 from vcm_lightning.datasets.classification import ClassificationFolders
+from vcm_lightning.datasets.detection import DetectionFolders
 from vcm_lightning.datasets.segmentation import SegmentationFolders
 
 
@@ -21,4 +22,13 @@ class SegmentationData(CodedDataModule):
     task = "segmentation"
     default_reader = SegmentationFolders
     default_augmentation = Augmentation(flip=True, zoom=(0.75, 1.5), crop=(256, 256))
+    default_batch_size = 8
+
+
+class DetectionData(CodedDataModule):
+    """COCO JSON, VOC XML or Open Images CSV. Trains on whole images, half of them mirrored."""
+
+    task = "detection"
+    default_reader = DetectionFolders
+    default_augmentation = Augmentation(flip=True)
     default_batch_size = 8

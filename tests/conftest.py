@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 from PIL import Image
 
+from tests.detection_support import write_shapes
 from tests.support import REPOSITORY, vcm
 from vcm_lightning.datasets.synthetic import write_defects
 
@@ -58,5 +59,26 @@ def trained(defects, tmp_path_factory):
         defects,
         "--trainer.default_root_dir",
         folder,
+    ).succeeded()
+    return next(folder.rglob("last.ckpt"))
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    """60 images of 64×48 with boxes of two classes in VOC XML, and some without."""
+    folder = tmp_path_factory.mktemp("shapes")
+    write_shapes(folder, 60)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def detector(shapes, tmp_path_factory):
+    """The checkpoint of a Faster R-CNN that has had a few epochs on `shapes`."""
+    folder = tmp_path_factory.mktemp("detector")
+    vcm(
+        "fit --model Detection --data DetectionData --model.network faster_rcnn_resnet18",
+        "--model.pretrained false --model.learning_rate 2e-4 --model.head_factor 10",
+        "--model.lr_schedule cosine --trainer.max_epochs 8 --trainer.check_val_every_n_epoch 8",
+        *("--data.root", shapes, "--trainer.default_root_dir", folder),
     ).succeeded()
     return next(folder.rglob("last.ckpt"))

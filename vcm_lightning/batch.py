@@ -34,11 +34,13 @@ class Batch(NamedTuple):
         qualities: V × N.
         bits: V × N; the size of each stream, and 0 for a pristine image.
         header_bits: V × N; the part of that which is parameter sets, or -1.
-        targets: N class indices, or N masks of them.
+        targets: N class indices, N masks of them, or N × boxes × 6 as a `Detector` gives them.
+        sizes: N × (width, height), before the images were padded to the largest.
         indices: N positions in the catalogue.
         views: N numbers that tell an image's augmentations apart, or `FRESH_VIEW`.
         pixels: N counts of the pixels that entered the codec.
         counted: N flags, false for repeats that must stay out of totals.
+        regions: For loss terms in detection: the proposals that the student was trained on.
     """
 
     images: Tensor
@@ -46,7 +48,9 @@ class Batch(NamedTuple):
     bits: Tensor
     header_bits: Tensor
     targets: Tensor
+    sizes: Tensor
     indices: Tensor
     views: Tensor
     pixels: Tensor
     counted: Tensor
+    regions: list[Tensor] | None = None

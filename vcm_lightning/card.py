@@ -7,6 +7,13 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.images import Pixels, resize, with_planes
 
 ONNX_NETWORK, CUSTOM_NETWORK = "onnx", "custom"
+SPLIT_FIELDS = "bridge", "channels"
+MOST_CHANNELS = 4096
+
+
+def check_channels(count: int | None) -> None:
+    if not 1 <= (count or 0) <= MOST_CHANNELS:
+        raise VcmError(f"channels: {count} is not between 1 and {MOST_CHANNELS}")
 
 
 @dataclass(frozen=True)
@@ -19,6 +26,8 @@ class Card:
         mean: Subtracted from each plane on a scale of 0 to 1. One value makes the input grey.
         std: Each plane is then divided by this.
         white: The value that stood for white in training images deeper than 8 bits.
+        bridge: For a split detector, what reduces its pyramid and restores it.
+        channels: Of the map that such a bridge sends.
     """
 
     task: str
@@ -28,6 +37,8 @@ class Card:
     mean: tuple[float, ...]
     std: tuple[float, ...]
     white: int | None = None
+    bridge: str | None = None
+    channels: int | None = None
 
     def __post_init__(self) -> None:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
@@ -36,6 +47,8 @@ class Card:
             raise VcmError("classes: a name is given twice")
         if self.input_size is not None and min(self.input_size) < 1:
             raise VcmError(f"input_size: {list(self.input_size)} is not a size in pixels")
+        if self.bridge is not None:
+            check_channels(self.channels)
 
     @property
     def planes(self) -> int:
@@ -55,7 +68,8 @@ class Card:
         return image.reshape(*image.shape[:2], -1)
 
     def to_json(self) -> dict[str, Any]:
-        return {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self).items()}
+        fields = {k: v for k, v in asdict(self).items() if self.bridge or k not in SPLIT_FIELDS}
+        return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
     @classmethod
     def from_json(cls, content: dict[str, Any]) -> "Card":

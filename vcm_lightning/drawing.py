@@ -1,4 +1,4 @@
-"""Example pictures and predicted masks."""
+"""Example pictures, predicted masks and boxes."""
 
 import colorsys
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from vcm_lightning.images import Pixels, png_bytes, resize, size_of, with_planes
+from vcm_lightning.images import Pixels, png_bytes, resize, resize_labels, size_of, with_planes
 
 TILE_WIDTH = 240
 _CAPTION_HEIGHT = 20
@@ -37,12 +37,20 @@ def captioned(image: Pixels, text: str) -> Pixels:
 def overlay(image: Pixels, labels: NDArray) -> Pixels:
     """Each class's colour over the image. Pixels without a class stay as they are."""
     image = with_planes(image, 3)
-    fitted = Image.fromarray(labels.astype(np.int32)).resize(
-        size_of(image), Image.Resampling.NEAREST
-    )
-    labels = np.asarray(fitted)
+    labels = resize_labels(labels, size_of(image))
     blended = (0.35 * image + 0.65 * _PALETTE[labels % 256]).astype(np.uint8)
     return np.where(labels[..., None] < 0, image, blended)
+
+
+def outlined(image: Pixels, boxes: NDArray, classes: Sequence[str]) -> Pixels:
+    """Draws rows of (left, top, right, bottom, score, class), each with its class's name."""
+    picture = Image.fromarray(with_planes(image, 3))
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    for *corners, _, index in boxes[::-1].tolist():  # The surest ends up on top.
+        pen.rectangle(corners, outline=tuple(_PALETTE[int(index) % 256].tolist()), width=2)
+        inside = corners[0] + 3, corners[1] + 1
+        pen.text(inside, classes[int(index)], "white", font, stroke_width=1, stroke_fill="black")
+    return np.asarray(picture)
 
 
 def grid(rows: Sequence[Sequence[Pixels]]) -> Pixels:

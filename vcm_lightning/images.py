@@ -87,6 +87,14 @@ def resize(image: Pixels, size: tuple[int, int]) -> Pixels:
     return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
 
 
+def resize_labels(labels: NDArray, size: tuple[int, int]) -> NDArray:
+    """Each pixel takes the nearest one's class, so no new classes appear."""
+    if size_of(labels) == size:
+        return labels
+    mask = Image.fromarray(labels.astype(np.int32))
+    return np.asarray(mask.resize(size, Image.Resampling.NEAREST))
+
+
 def size_of(image: NDArray) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
 

@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vcm_lightning.cache import cache_folder, cache_limit, trim
+
 _CHECK_BYTES = 8
 
 
@@ -40,6 +42,13 @@ class SlotFile:
         with suppress(OSError), self.path.open("r+b") as file:
             file.seek(self.offsets[slot])
             file.write(_check(content) + content)
+
+
+def open_cache(kind: str, name: str, sizes: ArrayLike) -> SlotFile:
+    """A file in the user's cache, for which the longest unused of its kind make room."""
+    slots = SlotFile(cache_folder(kind) / name, sizes, cache_limit())
+    trim(slots.path.parent, cache_limit() - slots.size, spare=slots.path)
+    return slots
 
 
 def _check(content: bytes | memoryview) -> bytes:

@@ -14,12 +14,16 @@ from vcm_lightning.card import Card
 from vcm_lightning.codecs import Jpeg
 from vcm_lightning.datamodules import Augmentation, ClassificationData
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
+from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
+from vcm_lightning.datasets.listing import Boxes
 from vcm_lightning.datasets.synthetic import DEFECTS
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import PixelRule
 from vcm_lightning.qualities import PRISTINE, training_qualities
 
 CARD = Card("classification", "cnn3", DEFECTS, (48, 48), (0.5,), (0.25,))
+
+CLASS = ClassTarget(np.array(0))
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -95,20 +99,40 @@ def test_the_ranks_together_see_what_one_rank_sees(count, ranks, repeats):
 def test_a_mask_moves_with_its_image(seed, rotate, crop):
     mask = np.arange(6, dtype=np.int16).reshape(2, 3).repeat(30, 0).repeat(30, 1)
     augmentation = Augmentation(True, True, rotate, (0.6, 1.7), crop)
-    image, moved, view = augmentation.apply((40 * mask).astype(np.uint8), mask, seed)
+    image, view = augmentation.apply((40 * mask).astype(np.uint8), target := MaskTarget(mask), seed)
+    moved = target.values
     assert view == FRESH_VIEW
     assert (image == 40 * moved)[moved >= 0].mean() > 0.75  # The rest is blended edges.
 
 
+@given(st.integers(0, 2**32), st.sampled_from([0, 30]), st.sampled_from([None, (50, 40)]))
+def test_a_box_moves_with_its_image(seed, rotate, crop):
+    image = np.zeros((60, 90), np.uint8)
+    image[22:34, 30:55] = 255
+    flags, corners = np.array([False, True]), np.array([[30.0, 22, 55, 34], [0, 0, 9, 9]])
+    target = BoxTarget(Boxes((90, 60), corners, np.array([1, 0]), flags, flags, np.ones(2)))
+    changed, _ = Augmentation(True, True, rotate, (0.8, 1.3), crop).apply(image, target, seed)
+    rows, columns = np.nonzero(changed > 127)
+    assert len(target.values) == 1 or len(rows) < 100  # Never the crowd; dropped if mostly gone.
+    for *box, _, label in target.values:
+        left, top, right, bottom = np.multiply(box, changed.shape[::-1] * 2)
+        bright = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
+        if rotate and (0 in box or 1 in box):  # The corner that set an edge may be cut off.
+            assert (np.subtract(bright, [left, top, right, bottom]) * [1, 1, -1, -1] > -2).all()
+        else:
+            assert [left, top, right, bottom] == pytest.approx(bright, abs=2)
+        assert label == 1
+
+
 def test_each_flip_has_a_view_number_of_its_own():
     image, flips = np.arange(4, dtype=np.uint8).reshape(2, 2), Augmentation(True, True)
-    views = [flips.apply(image, np.array(0), seed) for seed in range(40)]
-    assert len({(view, changed.tobytes()) for changed, _, view in views}) == flips.view_count == 4
+    views = [flips.apply(image, CLASS, seed) for seed in range(40)]
+    assert len({(view, changed.tobytes()) for changed, view in views}) == flips.view_count == 4
     assert {view for *_, view in views} == {0, 1, 2, 3}
 
 
 def test_the_sharp_share_is_left_unresampled():
     image = np.random.default_rng(0).integers(256, size=(16, 16), dtype=np.uint8)
     augmentation = Augmentation(rotate=20, zoom=(1.1, 1.2), sharp=0.25)
-    same = [np.array_equal(augmentation.apply(image, np.array(0), s)[0], image) for s in range(400)]
+    same = [np.array_equal(augmentation.apply(image, CLASS, s)[0], image) for s in range(400)]
     assert np.mean(same) == pytest.approx(0.25, abs=0.06)

@@ -22,6 +22,7 @@ SHIPPED = sorted(
     for path in configs.FOLDER.glob("*/*.yaml")
     if path.parent.name != "steel"
 )
+OTHER_TASKS = [name for name in SHIPPED if "tasks." in (configs.FOLDER / name).read_text()]
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +30,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if "cityscapes" not in name])
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in OTHER_TASKS])
 def test_each_classification_config_fits_and_tests(name, defects, trained):
     common = f"--config {name} --model.network cnn3 --data.qualities [20] --data.root", defects
     vcm("fit", *common, "--model.weights", trained, "--trainer.max_epochs 1").succeeded()
@@ -44,6 +45,20 @@ def test_each_cityscapes_config_builds(name, scenes):
     cli = run_lightning(config, StringIO())
     assert cli.model.options.network == "deeplabv3plus_resnet50"
     assert "baseline." in name or cli.model.optimisation.optimizer == "sgd"
+
+
+@pytest.mark.parametrize("name", [name for name in SHIPPED if "coco" in name])
+def test_each_coco_config_has_the_papers_settings(name, tmp_path):
+    config = yaml.safe_load((configs.FOLDER / name).read_text())
+    config["data"]["init_args"]["root"] = str(tmp_path)
+    cli = run_lightning(config, StringIO())
+    assert name == f"coco/{cli.model.options.bridge}_{cli.model.options.channels}.yaml"
+    settings = (
+        cli.model.optimisation.learning_rate,
+        cli.datamodule.batch_size,
+        cli.trainer.max_steps,
+    )
+    assert settings == (5e-4, 2, 300_000)
 
 
 def test_test_and_predict_agree_with_each_other_and_with_pillow(defects, trained):

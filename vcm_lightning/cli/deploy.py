@@ -1,4 +1,4 @@
-"""The commands that make and use a bundle. The sender never imports torch."""
+"""The commands that make and use a bundle. A sender of images never imports torch."""
 
 import json
 from collections.abc import Callable
@@ -45,7 +45,7 @@ def encode(options: list[str]) -> int:
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
     def send(path: Path) -> None:
-        print(outputs.save(path, sender.codec.suffix, sender.encode(path)))
+        print(outputs.save(path, sender.bundle.suffix, sender.encode(path)))
 
     return _each(list(inputs), send)
 
@@ -55,7 +55,7 @@ def decode(options: list[str]) -> int:
     parser.add_argument("--out", type=str, default="masks", help="The folder for predicted masks.")
     args = parser.parse_args(options)
     receiver = Receiver(args.bundle)
-    inputs = expand(args.files, frozenset({receiver.codec.suffix}))
+    inputs = expand(args.files, frozenset({receiver.bundle.suffix}))
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
     def receive(path: Path) -> None:

@@ -20,6 +20,8 @@ def add_choice_arguments(parser: ArgumentParser) -> None:
         help="The most percentage points to lose against pristine. By default, the study's.",
     )
     parser.add_argument(
-        "--metric", type=str | None, help="The metric to protect. By default, macro F1 or mIoU."
+        "--metric",
+        type=str | None,
+        help="The metric to protect. By default, macro F1, mIoU or mAP50.",
     )
     parser.add_argument("--data", type=str | None, help="The study's data, if it has moved.")

@@ -11,7 +11,9 @@ def bdrate(options: list[str]) -> None:
     parser.add_argument("anchor", type=str, help="A CSV file with the columns bpp and value.")
     parser.add_argument("test", type=str, help="The curve to compare with it.")
     parser.add_argument(
-        "--metric", type=str | None, help="Of several in the files. By default, top1 or miou."
+        "--metric",
+        type=str | None,
+        help="Of several in the files. By default, top1, miou or map50.",
     )
     args = parser.parse_args(options)
     from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate

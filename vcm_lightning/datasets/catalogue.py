@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.cache import describe_files
-from vcm_lightning.datasets.listing import Listing, Mask, Split
+from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
 from vcm_lightning.datasets.splits import Indices, Splitter, find_groups
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
@@ -93,7 +93,7 @@ def build_catalogue(
     names = [sample.path.relative_to(root).as_posix() for sample in samples]
     contents = [survey.content for survey in surveys]
     groups = find_groups(names, contents, group_by)
-    strata = [0 if isinstance(s.label, Mask) else s.label for s in samples]
+    strata = [_stratum(sample.label) for sample in samples]
     splitter = Splitter(contents, groups, strata)
     splits = splitter.complete([sample.split for sample in samples])
     choosing = splits["val"][:0] if len(splits["val"]) else splitter.divide(splits["test"], 0.5)[0]
@@ -102,7 +102,7 @@ def build_catalogue(
         _white([sample.path for sample in samples], surveys, white),
     )
     framing = replace(listing.framing, send_size=send_size)
-    labels = [s.label.digest if isinstance(s.label, Mask) else s.label for s in samples]
+    labels = [s.label.digest if isinstance(s.label, Mask | Boxes) else s.label for s in samples]
     membership = [indices.tobytes() for indices in splits.values()]
     fingerprint = digest(names, contents, labels, listing.classes, rule, framing, *membership)
     file_bytes = np.array([survey.file_bytes for survey in surveys], np.int64)
@@ -110,6 +110,13 @@ def build_catalogue(
         root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, framing,
         fingerprint,
     )  # fmt: skip
+
+
+def _stratum(label: int | Mask | Boxes) -> int:
+    """An image with boxes counts as the class that covers most of it."""
+    if isinstance(label, Boxes):
+        return int(np.bincount(label.classes, label.areas).argmax()) if len(label.classes) else -1
+    return 0 if isinstance(label, Mask) else label
 
 
 def _survey(path: Path) -> list[Any]:

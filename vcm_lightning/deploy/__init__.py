@@ -1,4 +1,4 @@
-"""A bundle's two ends. Only a `Receiver` imports torch."""
+"""A bundle's two ends. A `Sender` imports torch only if it sends features."""
 
 from vcm_lightning.deploy.ends import Receiver, Sender
 

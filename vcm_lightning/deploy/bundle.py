@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from vcm_lightning.card import Card
-from vcm_lightning.codecs import CODECS, Codec
+from vcm_lightning.codecs import ALL_CODECS, Codec
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.features import SUFFIX
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
@@ -29,7 +30,7 @@ class Bundle:
 
     def codec(self, local: dict[str, Any] | None = None) -> Codec:
         """For a sender, with the `local` settings that it has to give; without, for a receiver."""
-        kind = CODECS[self.codec_name]
+        kind = ALL_CODECS[self.codec_name]
         ours = {k: v for k, v in self.codec_settings.items() if k not in kind.local_settings}
         needed = self.codec_settings.keys() - ours.keys()
         if local is not None and local.keys() != needed:
@@ -37,8 +38,13 @@ class Bundle:
             raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
         return kind(**ours, **local or {})
 
+    @property
+    def suffix(self) -> str:
+        """Of its streams' files."""
+        return SUFFIX if self.card.bridge else ALL_CODECS[self.codec_name].suffix
+
     def write(self, folder: Path) -> None:
-        local = CODECS[self.codec_name].local_settings
+        local = ALL_CODECS[self.codec_name].local_settings
         sender = {
             "codec": self.codec_name,
             "codec_settings": {

@@ -2,12 +2,18 @@
 
 from os import PathLike
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
 
+from vcm_lightning.card import Card
 from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import with_planes
+from vcm_lightning.images import size_of, with_planes
+
+if TYPE_CHECKING:
+    from vcm_lightning.networks.models import Model
+    from vcm_lightning.networks.split import SplitDetector
 
 
 class Sender:
@@ -17,42 +23,60 @@ class Sender:
         self.bundle = Bundle.read(Path(bundle))
         self.codec = self.bundle.codec(codec_settings)
         self.codec.describe()  # A missing encoder is reported once, not for each image.
+        if self.bundle.card.bridge:
+            self._model = cast("SplitDetector", _load_model(Path(bundle), self.bundle.card))
+            self._coder = self._model.coder(self.codec)
 
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
         """The file to send, from an image file or from an array of grey or RGB pixels."""
         rule = self.bundle.rule
         pixels = rule.read(Path(image)) if isinstance(image, str | PathLike) else rule.apply(image)
-        return self.codec.encode(self.bundle.framing.apply(pixels), self.bundle.quality)
+        pixels = self.bundle.framing.apply(pixels)
+        if not self.bundle.card.bridge:
+            return self.codec.encode(pixels, self.bundle.quality)
+        job = self._model.send(pixels), size_of(pixels), self.bundle.quality
+        return self._coder.encode_all([job], cache=False)[0]
 
 
 class Receiver:
     """Runs the model on the CPU, in float32."""
 
     def __init__(self, bundle: str | PathLike[str]) -> None:
-        folder = Path(bundle)
-        self.bundle = Bundle.read(folder)
+        self.bundle = Bundle.read(Path(bundle))
         self.codec, self.classes = self.bundle.codec(), self.bundle.card.classes
-        from vcm_lightning.networks.models import MODELS
-        from vcm_lightning.networks.origin import Origin
-        from vcm_lightning.networks.weights import read_weights
-
-        card = self.bundle.card
-        if card.task not in MODELS:
-            raise VcmError(f"{folder}: its task, {card.task}, needs a newer vcm-lightning")
-        weights = read_weights(folder / (SAFETENSORS if card.rebuildable else ONNX))
-        self.model = Origin(card, trained=True, weights=weights).build().eval()
+        self.model = _load_model(Path(bundle), self.bundle.card)
+        if self.bundle.card.bridge:
+            self._coder = cast("SplitDetector", self.model).coder(self.codec)
 
     def labels(self, stream: bytes) -> NDArray:
-        """The predicted class index: one for the image, or one for each pixel."""
+        """A class index for the image or for each pixel, or a row for each detection.
+
+        A row is (left, top, right, bottom, score, class index), in pixels of the image as sent.
+        """
         import torch
 
-        image = with_planes(self.codec.decode(stream), self.bundle.rule.planes)
-        with torch.inference_mode():
-            return self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])[
-                0
-            ].numpy()
+        if self.bundle.card.bridge:
+            maps, size = self._coder.decode(stream)
+            labels = cast("SplitDetector", self.model).receive([maps], size)
+        else:
+            image = with_planes(self.codec.decode(stream), self.bundle.rule.planes)
+            labels = self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])
+            size = size_of(image)
+        return self.model.located(labels[0].numpy(), size)
 
-    def predict(self, stream: bytes) -> str | NDArray:
-        """The class's name, or a mask of indices into `classes`."""
+    def predict(self, stream: bytes) -> Any:
+        """The class's name, a mask of indices into `classes`, or a list of detections."""
         labels = self.labels(stream)
-        return labels if labels.ndim else self.classes[int(labels)]
+        if self.bundle.card.task == "segmentation":
+            return labels
+        return self.model.answer(labels, lambda suffix, content: "")
+
+
+def _load_model(folder: Path, card: Card) -> "Model":
+    from vcm_lightning.networks.origin import MODELS, Origin
+    from vcm_lightning.networks.weights import read_weights
+
+    if card.task not in MODELS:
+        raise VcmError(f"{folder}: its task, {card.task}, needs a newer vcm-lightning")
+    weights = read_weights(folder / (SAFETENSORS if card.rebuildable else ONNX))
+    return Origin(card, trained=True, weights=weights).build().eval().requires_grad_(False)

@@ -22,6 +22,8 @@ def export_bundle(
     if folder.exists() and any(folder.iterdir()):
         raise VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
     records = advisor.records
+    if onnx and records.manifest["settings"]["task"] == "detection":
+        raise VcmError("onnx: a detector cannot be exported as ONNX")
     advice, outcome = advisor.describe(point), advisor.quoted(point)
     model = Steps(records.folder, records.manifest, data).model_of(point.record.run, point.quality)
     files = {}
@@ -37,14 +39,14 @@ def export_bundle(
         "advice": advice,
         "procedure": point.procedure,
         "seed": run.seed,
-        "encoder": records.manifest["codecs"][run.codec]["encoder"],
+        "encoder": records.coding(run)["encoder"],
         "images": len(outcome.images),
         "bits": int(outcome.bits.sum()),
         "metrics": outcome.scores(),
     }
     bundle = Bundle(
         run.codec,
-        records.manifest["codecs"][run.codec]["settings"],
+        records.coding(run)["settings"],
         point.quality,
         PixelRule(facts["grey"], model.card.white),
         Framing(**facts["framing"]),

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,6 +10,7 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from vcm_lightning.batch import Batch
 from vcm_lightning.card import Card
 from vcm_lightning.drawing import captioned, overlay, palette_png
 from vcm_lightning.images import Pixels, with_planes
@@ -19,7 +20,7 @@ SaveFile = Callable[[str, bytes], str]
 
 
 class Model(nn.Module, ABC):
-    """Takes N × height × width × planes on a scale of 0 to 255, and gives logits along axis 1."""
+    """Takes N × height × width × planes on a scale of 0 to 255."""
 
     task: ClassVar[str]
     default_network: ClassVar[str]
@@ -37,13 +38,39 @@ class Model(nn.Module, ABC):
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
 
+    def normalised(self, planar: Tensor) -> Tensor:
+        return torch.addcmul(self.shift, planar.to(self.scale.dtype), self.scale)
+
+    @abstractmethod
+    def predict(self, images: Tensor) -> Tensor:
+        """The labels of each image."""
+
+    @abstractmethod
+    def logits(self, images: Tensor, batch: Batch) -> Tensor:
+        """For another version of the batch's images: what a training step's logits compare with."""
+
+    def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
+        """One image's labels, with any positions in pixels of that (width, height)."""
+        return labels
+
+    @abstractmethod
+    def answer(self, labels: NDArray, save: SaveFile) -> Any:
+        """One image's located labels as a JSON value for users."""
+
+    @abstractmethod
+    def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
+        """An RGB picture of one image with its prediction or its truth."""
+
+
+class Labeller(Model):
+    """Gives logits along axis 1."""
+
     def forward(self, images: Tensor) -> Tensor:
         return self.all_outputs(images)[0]
 
     def all_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
         """The logits, then those of any auxiliary heads."""
-        planar = images.permute(0, 3, 1, 2).to(self.scale.dtype)
-        inputs = torch.addcmul(self.shift, planar, self.scale)
+        inputs = self.normalised(images.permute(0, 3, 1, 2))
         outputs = self.network(inputs.contiguous(memory_format=torch.channels_last))
         return outputs if isinstance(outputs, tuple) else (outputs,)
 
@@ -54,16 +81,11 @@ class Model(nn.Module, ABC):
     def predict(self, images: Tensor) -> Tensor:
         return self.aligned(self(images), images.shape[1:3]).argmax(1)
 
-    @abstractmethod
-    def answer(self, labels: NDArray, save: SaveFile) -> str:
-        """One image's prediction as text for users."""
-
-    @abstractmethod
-    def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
-        """An RGB picture of one image with its prediction or its truth."""
+    def logits(self, images: Tensor, batch: Batch) -> Tensor:
+        return self(images)
 
 
-class Classifier(Model):
+class Classifier(Labeller):
     task = "classification"
     default_network = "resnet50.tv_in1k"
     resizes = True
@@ -78,7 +100,7 @@ class Classifier(Model):
         return captioned(image, self.card.classes[int(labels)])
 
 
-class Segmenter(Model):
+class Segmenter(Labeller):
     task = "segmentation"
     default_network = "deeplabv3plus_resnet50"
     resizes = False
@@ -91,6 +113,3 @@ class Segmenter(Model):
 
     def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
         return np.concatenate([with_planes(image, 3), overlay(image, labels)])
-
-
-MODELS: dict[str, type[Model]] = {model.task: model for model in (Classifier, Segmenter)}

@@ -8,14 +8,18 @@ from typing import Any
 
 from torch import nn
 
-from vcm_lightning.card import CUSTOM_NETWORK, Card
+from vcm_lightning.card import CUSTOM_NETWORK, SPLIT_FIELDS, Card
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.datasets.imagenet import wordnet_ids
 from vcm_lightning.errors import VcmError
 from vcm_lightning.networks import zoo
-from vcm_lightning.networks.models import MODELS, Model
+from vcm_lightning.networks.detector import Detector
+from vcm_lightning.networks.models import Classifier, Model, Segmenter
 from vcm_lightning.networks.onnx import OnnxNetwork
+from vcm_lightning.networks.split import BRIDGE_PREFIX, SplitDetector, add_bridge
 from vcm_lightning.networks.weights import Weights, read_weights
+
+USUAL_CHANNELS = 64
+MODELS: dict[str, type[Model]] = {model.task: model for model in (Classifier, Segmenter, Detector)}
 
 
 @dataclass(frozen=True)
@@ -39,9 +43,21 @@ class Origin:
             network = OnnxNetwork(self.weights.path, self.card)
         else:
             network = zoo.create_network(self.card, self.pretrained, keep_head=self.trained)
+        if self.has_bridge:
+            add_bridge(network, self.card)
         if self.weights is not None:
             self.weights.load_into(network, self.card.network)
-        return MODELS[self.card.task](network, self.card)
+        if self.card.bridge is None:
+            return MODELS[self.card.task](network, self.card)
+        if not self.has_bridge:
+            add_bridge(network, self.card)
+        return SplitDetector(network, self.card)
+
+    @property
+    def has_bridge(self) -> bool:
+        """Whether the weights hold a trained one."""
+        state = self.weights.state if self.weights and self.card.bridge else ()
+        return any(key.startswith(BRIDGE_PREFIX) for key in state)
 
     def specialists(self) -> dict[int, "Origin"]:
         files = self.weights.specialists if self.weights else {}
@@ -60,6 +76,9 @@ class ModelOptions:
     input_size: int | tuple[int, int] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
+    split: bool = False
+    bridge: str | None = None
+    channels: int | None = None
 
     @property
     def module(self) -> nn.Module | None:
@@ -77,7 +96,21 @@ class ModelOptions:
                 f"{self.weights or 'classes'}: does not have the data's class {unknown[0]!r} "
                 f"(it has {', '.join(origin.card.classes[:8])})"
             )
-        return origin
+        return replace(origin, card=self._with_bridge(origin.card))
+
+    def _with_bridge(self, card: Card) -> Card:
+        if card.bridge is None and self.split:
+            if self.bridge is None:
+                raise VcmError("bridge: name one, or a checkpoint that has one")
+            channels = USUAL_CHANNELS if self.channels is None else self.channels
+            return replace(card, bridge=self.bridge, channels=channels)
+        if card.bridge is not None and not self.split:
+            raise VcmError(f"{self.weights}: is a split detector; use --model FeatureCoding")
+        for name in SPLIT_FIELDS:
+            given, stated = getattr(self, name), getattr(card, name)
+            if given not in (None, stated):
+                raise VcmError(f"{self.weights}: was made with {name} {stated}, not {given}")
+        return card
 
     def _given(self) -> dict[str, Any]:
         side = self.input_size
@@ -97,7 +130,7 @@ class ModelOptions:
             if given[name] != weights.stated[name]:
                 stated = weights.stated[name]
                 raise VcmError(f"{weights.path}: was made with {name} {stated}, not {given[name]}")
-        known = weights.stated | given
+        known = dict.fromkeys(SPLIT_FIELDS) | weights.stated | given
         known["white"] = known.get("white") or data.rule.white
         if not MODELS[self.task].resizes:
             known.setdefault("input_size", None)
@@ -119,11 +152,12 @@ class ModelOptions:
         else:
             zoo.check_name(self.task, name)
             usual = zoo.usual_preprocessing(name, typical, data.rule.grey)
-        published = self.pretrained and zoo.knows_imagenet(name)
-        classes = data.listing.classes or (wordnet_ids() if published else ())
+        wanted = given.get("classes", data.listing.classes)
+        published = zoo.published_classes(name, wanted) if self.pretrained else ()
+        classes = published or data.listing.classes
         card = Card(**{**vars(usual), "classes": classes, "white": data.rule.white, **given})
         # A module of the user's own is taken to be trained if they say what its outputs mean.
-        trained = (published and card.classes == wordnet_ids()) or (
+        trained = (bool(published) and card.classes == published) or (
             module is not None and self.classes is not None
         )
         return Origin(card, trained, self.pretrained, module=module)

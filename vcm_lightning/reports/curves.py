@@ -11,12 +11,16 @@ from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.results.comparison import SEEDS_FOR_NOISE, Comparison, Entry, Saving
 from vcm_lightning.results.wording import duration, sent_size
 
+Means = dict[int, tuple[float, float, float]]
+"""For each quality: the rate, the rate without parameter sets, and the accuracy in percent."""
+
+_RATE, _BARE_RATE, _SCORE = range(3)
 _WIDE_RANGE_OF_RATES = 6
 
 
 def rate_section(comparison: Comparison) -> Section:
-    records, metric = comparison.records, comparison.records.scoring.curve
-    title = TITLES[metric]
+    records = comparison.records
+    title = TITLES[records.scoring.curve]
     section = Section(
         "Rate and accuracy",
         [f"On the test split, for {sent_size(records.manifest['data'])}; means over the seeds."],
@@ -24,48 +28,55 @@ def rate_section(comparison: Comparison) -> Section:
     means = {
         entry: _means(comparison, entry) for entry, curves in comparison.curves.items() if curves
     }
-    with plot(
-        section.pictures, f"Rate against {title}", "Rate (bits a pixel)", f"{title} (%)"
-    ) as axes:
+    rates = {"bpp": _RATE}
+    _plot_rates(section, comparison, means, _RATE, f"Rate against {title}")
+    if comparison.bare_savings:
+        rates["bpp without parameter sets"] = _BARE_RATE
+        _plot_rates(section, comparison, means, _BARE_RATE, "The same without parameter sets")
+    if records.manifest["settings"]["study"] == "features":
+        section.paragraphs.append("For features, pristine means that the maps are sent uncoded.")
+    for codec in records.codecs:
+        qualities, rows = [PRISTINE, *records.qualities(codec)], []
+        shown: list[list[str | Cell]] = []
         for entry, points in means.items():
-            rates, values = zip(*(points[q] for q in records.qualities(entry.codec)), strict=True)
-            axes.plot(
-                rates,
-                values,
-                label=comparison.name(entry),
-                **style(comparison.entries.index(entry)),
-            )
-        if pristine := [points[PRISTINE][1] for points in means.values() if PRISTINE in points]:
-            axes.axhline(
-                max(pristine),
-                color="grey",
-                linewidth=1,
-                linestyle=(0, (1, 3)),
-                label="best pristine",
-            )
+            if entry.codec != codec:
+                continue
+            costs: list[list[str | Cell]] = [
+                [name, "", *(f"{points[q][column]:.4f}" for q in qualities[1:])]
+                for name, column in rates.items()
+            ]
+            rows += costs if costs != shown else []  # Procedures that code images share them.
+            scores = [f"{points[q][_SCORE]:.2f}" if q in points else "" for q in qualities]
+            rows.append([entry.procedure, *scores])
+            shown = costs
+        header = [codec, *(records.setting(codec, quality) for quality in qualities)]
+        caption = f"The points: each procedure's {title} (%), below its rates"
+        section.tables.extend([Table(caption, header, rows)] if rows else [])
+    return section
+
+
+def _plot_rates(
+    section: Section, comparison: Comparison, means: dict[Entry, Means], rate: int, caption: str
+) -> None:
+    records = comparison.records
+    y_label = f"{TITLES[records.scoring.curve]} (%)"
+    with plot(section.pictures, caption, "Rate (bits a pixel)", y_label) as axes:
+        for entry, points in means.items():
+            curve = np.array([points[quality] for quality in records.qualities(entry.codec)])
+            look = style(comparison.entries.index(entry))
+            axes.plot(curve[:, rate], curve[:, _SCORE], label=comparison.name(entry), **look)
+        if pristine := [
+            points[PRISTINE][_SCORE] for points in means.values() if PRISTINE in points
+        ]:
+            dotted = {"color": "grey", "linewidth": 1, "linestyle": (0, (1, 3))}
+            axes.axhline(max(pristine), label="best pristine", **dotted)
             axes.update_datalim([(1, max(pristine))], updatex=False)
             axes.autoscale_view()
-        drawn = [rate for points in means.values() for rate, _ in points.values() if rate]
+        drawn = [
+            point[rate] for points in means.values() for point in points.values() if point[rate]
+        ]
         if drawn and max(drawn) > _WIDE_RANGE_OF_RATES * min(drawn):
             logarithmic_rate(axes)
-    for codec in records.codecs:
-        ours = {entry: points for entry, points in means.items() if entry.codec == codec}
-        if not ours:
-            continue
-        qualities, any_points = [PRISTINE, *records.qualities(codec)], next(iter(ours.values()))
-        rows: list[list[str | Cell]] = [
-            ["bpp", "", *(f"{any_points[q][0]:.4f}" for q in qualities[1:])]
-        ]
-        for entry, points in ours.items():
-            rows.append(
-                [
-                    entry.procedure,
-                    *(f"{points[q][1]:.2f}" if q in points else "" for q in qualities),
-                ]
-            )
-        header = [codec, *(records.setting(codec, quality) for quality in qualities)]
-        section.tables.append(Table(f"The points: {title} (%)", header, rows))
-    return section
 
 
 def saving_section(comparison: Comparison) -> Section | None:
@@ -89,6 +100,9 @@ def saving_section(comparison: Comparison) -> Section | None:
             "With fewer than three seeds, an interval covers the choice of test images but leaves "
             "out training noise, which is often several points."
         )
+    savings = {"BD-rate (95% interval)": comparison.savings}
+    if comparison.bare_savings:
+        savings["Without parameter sets"] = comparison.bare_savings
     unit = costs.get(comparison.anchor, {}).get("seconds")
     rows: list[list[str | Cell]] = []
     for entry, cost in costs.items():
@@ -96,11 +110,13 @@ def saving_section(comparison: Comparison) -> Section | None:
         spent = [f"{cost['epochs']:.4g}", f"{cost['steps']:,.0f}", duration(cost["seconds"])]
         relative = f"{cost['seconds'] / unit:.0%}" if unit else ""
         seeds = len({point.record.run.seed for point in points})
-        figure = "anchor" if entry == comparison.anchor else _saving(comparison.savings[entry])
-        rows.append([comparison.name(entry), figure])
+        figures = [
+            "anchor" if entry == comparison.anchor else _saving(s[entry]) for s in savings.values()
+        ]
+        rows.append([comparison.name(entry), *figures])
         if trained:
             rows[-1] += [str(seeds), *spent, relative, points[0].record.run.variant]
-    header = ["", "BD-rate (95% interval)"]
+    header = ["", *savings]
     header += ["Seeds", "Epochs", "Steps", "Time", "Relative time", "Variant"] * trained
     caption = "Cost is the sum over a procedure's fits, without training on pristine images first."
     section.tables.append(Table(caption if trained else "", header, rows))
@@ -120,14 +136,14 @@ def saving_section(comparison: Comparison) -> Section | None:
     return section
 
 
-def _means(comparison: Comparison, entry: Entry) -> dict[int, tuple[float, float]]:
-    """The rate and the accuracy in percent at each quality, over the seeds with a whole curve."""
+def _means(comparison: Comparison, entry: Entry) -> Means:
+    """Over the seeds with a whole curve."""
     by_quality = defaultdict(list)
     for point in comparison.points(entry):
         if point.record.run.seed in comparison.curves[entry]:
             outcome = point.outcome("test")
             score = outcome.score(comparison.records.scoring.curve)
-            by_quality[point.quality].append((outcome.bpp(), 100 * score))
+            by_quality[point.quality].append((outcome.bpp(), outcome.bpp(bare=True), 100 * score))
     return {quality: tuple(np.mean(seeds, axis=0)) for quality, seeds in by_quality.items()}
 
 

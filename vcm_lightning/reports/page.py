@@ -10,6 +10,7 @@ from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.reports.curves import rate_section, saving_section
+from vcm_lightning.reports.split import detection_section, split_sections
 from vcm_lightning.reports.steel import steel_sections
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import FORMAT_VERSION, Records
@@ -25,6 +26,8 @@ def render_page(comparison: Comparison, advice: str) -> str:
         rate_section(comparison),
         saving_section(comparison),
         *(steel_sections(comparison) if settings["study"] == "steel" else ()),
+        detection_section(comparison) if settings["task"] == "detection" else None,
+        *split_sections(records),
         _classes(comparison),
         _examples(records),
         _variants(records),
@@ -67,10 +70,11 @@ def _examples(records: Records) -> Section:
             Picture.from_png("Test images at each quality", evidence / "strip.png")
         )
     else:
-        # The first and the last procedure that tested every quality with one run.
-        whole = [p for p in records.points("test") if p.record.run.train_quality is None]
-        first_seeds = {p.procedure: p.record for p in reversed(whole)}
-        for procedure in dict.fromkeys([whole[0].procedure, whole[-1].procedure]):
+        first_seeds = records.first_seeds()
+        shown = list(first_seeds)
+        if records.manifest["settings"]["study"] != "features":
+            shown = shown[:1] + shown[1:][-1:]
+        for procedure in shown:
             if (path := first_seeds[procedure].folder / "test.png").exists():
                 caption = f"{procedure}: the truth, then the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
@@ -120,9 +124,12 @@ def _method(records: Records) -> Section:
         paragraphs.append(
             f"Shortened: fits without a schedule stop after {settings['max_epochs']} epochs."
         )
+    codings = dict(manifest["codecs"])
+    for codec in manifest["codecs"].values():
+        codings |= {k: v for k, v in codec.get("exceptions", {}).items() if k in records.procedures}
     paragraphs += [
         "A rate is the size of the whole file that a sender would write. "
-        + " ".join(f"{name}: {codec['encoder']}." for name, codec in manifest["codecs"].items()),
+        + " ".join(f"{name}: {coding['encoder']}." for name, coding in codings.items()),
         f"Run in {settings['precision']} on {manifest['hardware']}, with "
         + ", ".join(f"{name} {version}" for name, version in manifest["versions"].items())
         + ".",

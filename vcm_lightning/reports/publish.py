@@ -1,14 +1,15 @@
 """Writes everything in a study's folder that is meant to be read."""
 
+import re
 from pathlib import Path
 from typing import Any
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes, write_csv, write_json
 from vcm_lightning.reports.page import render_page
-from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.comparison import Comparison, Entry, Saving
 from vcm_lightning.results.recommendation import Advisor
-from vcm_lightning.results.records import Records
+from vcm_lightning.results.records import Point, Records
 
 FORMAT_VERSION = 1
 
@@ -24,6 +25,8 @@ def publish(records: Records) -> Path:
         for seed, curve in curves.items():
             path = records.folder / "curves" / f"{entry.procedure}_{entry.codec}_seed{seed}.csv"
             write_csv(path, [row for point in curve for row in point.outcome("test").rows()])
+            if records.manifest["settings"]["task"] == "detection":
+                write_csv(path.parent / "compressai_vision" / path.name, _mpeg_rows(records, curve))
     write_json(records.folder / "summary.json", _summary(comparison, advice))
     path = records.folder / "report.html"
     write_bytes(path, render_page(comparison, advice).encode(errors="replace"))
@@ -44,30 +47,41 @@ def _result_rows(records: Records) -> list[dict[str, Any]]:
                 "variant": run.variant,
                 "split": split,
             }
-            encoder = records.manifest["codecs"][run.codec]["encoder"]
+            encoder = records.coding(run)["encoder"]
             method = {"encoder": encoder, "precision": settings["precision"]}
             rows += [labels | row | method for row in point.outcome(split).rows()]
     return rows
+
+
+def _mpeg_rows(records: Records, curve: list[Point]) -> list[dict[str, Any]]:
+    """As CompressAI-Vision's summary.csv has them, with the accuracy in percent."""
+    data = records.manifest["data"]
+    metric = "map_open_images" if data["verified"] else records.scoring.curve
+    return [
+        {
+            "Dataset": re.sub(r"^\W+", "", data["name"]),  # A spreadsheet would run =name.
+            "qp": point.quality,
+            "avg_bpp": float(point.outcome("test").bpp()),
+            "end_accuracy": 100 * float(point.outcome("test").score(metric)),
+        }
+        for point in curve
+    ]
 
 
 def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
     records, manifest = comparison.records, comparison.records.manifest
 
     def figures(entry: Entry) -> dict[str, Any]:
-        cost, saving, points = (
-            comparison.cost(entry),
-            comparison.savings[entry],
-            comparison.points(entry),
-        )
+        cost, points = comparison.cost(entry), comparison.points(entry)
+        bare = comparison.bare_savings.get(entry)
         return {
             "variant": points[0].record.run.variant,
             "seeds": sorted({point.record.run.seed for point in points}),
             "epochs": int(cost["epochs"]) if cost["epochs"].is_integer() else cost["epochs"],
             "steps": round(cost["steps"]),
             "train_seconds": cost["seconds"],
-            "bd_rate": saving.percent,
-            "bd_rate_interval": saving.interval,
-            "bd_rate_reason": saving.reason,
+            **_saving(comparison.savings[entry]),
+            **({"without_parameter_sets": _saving(bare)} if bare else {}),
         }
 
     by_codec = {
@@ -79,8 +93,19 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
         **{name: manifest["settings"][name] for name in ("study", "task", "network", "precision")},
         "metric": records.scoring.curve,
         "anchor": comparison.anchor._asdict(),
-        "procedures": by_codec[records.codecs[0]],
+        "procedures": {
+            name: next(ours[name] for ours in by_codec.values() if name in ours)
+            for name in dict.fromkeys(entry.procedure for entry in comparison.entries)
+        },
         "codecs": {c: manifest["codecs"][c] | {"procedures": by_codec[c]} for c in records.codecs},
         "recommendation": advice,
         **{name: manifest[name] for name in ("data", "versions", "hardware")},
+    }
+
+
+def _saving(saving: Saving) -> dict[str, Any]:
+    return {
+        "bd_rate": saving.percent,
+        "bd_rate_interval": saving.interval,
+        "bd_rate_reason": saving.reason,
     }

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate
+from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate, bd_rate_or_nan
 from vcm_lightning.metrics.scores import Floats
 from vcm_lightning.results.records import Point, Records
 from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around, resampling_weights
@@ -44,9 +44,13 @@ class Comparison:
         self.curves = {entry: records.curves(*entry) for entry in self.entries}
         self._samples: dict[Entry, dict[int, Floats]] = {}
         self.savings = {entry: self.between(self.anchor, entry) for entry in self.entries}
+        self.bare_savings: dict[Entry, Saving] = {}
+        """Without the parameter sets, where the anchor's codec has any."""
+        if any(point.outcome("test").header_bits.max() > 0 for point in self.points(self.anchor)):
+            self.bare_savings = {e: self.between(self.anchor, e, bare=True) for e in self.entries}
 
     def name(self, entry: Entry) -> str:
-        if len(self.records.codecs) == 1:
+        if len({other.procedure for other in self.entries}) == len(self.entries):
             return entry.procedure
         return entry.codec if len(self.records.procedures) == 1 else " ".join(entry)
 
@@ -63,8 +67,8 @@ class Comparison:
             key: sum(fit[key] for fit in fits) / seeds for key in ("epochs", "steps", "seconds")
         }
 
-    def between(self, anchor: Entry, entry: Entry) -> Saving:
-        """Between the curves' means over the seeds that both have."""
+    def between(self, anchor: Entry, entry: Entry, bare: bool = False) -> Saving:
+        """Between the curves' means over the seeds that both have. `bare` drops parameter sets."""
         if not self.curves.get(entry):
             return Saving(reason="it has no single point for each quality")
         if not self.curves.get(anchor):
@@ -76,6 +80,7 @@ class Comparison:
         sides = [self._resampled(anchor), self._resampled(entry)]
         shared = sorted(sides[0].keys() & sides[1].keys())
         stacks = [np.stack([side[seed] for seed in shared or side]) for side in sides]
+        stacks = [stack[:, :, [int(bare), 2]] for stack in stacks]
         try:
             return _saving(stacks[0], stacks[1], len(shared))
         except MeaninglessError as error:
@@ -113,13 +118,13 @@ class Comparison:
         return np.vstack([np.ones(len(self._groups)), resampling_weights(self._groups)])
 
     def _resampled(self, entry: Entry) -> dict[int, Floats]:
-        """For each seed: resamples × (rate, accuracy) × qualities."""
+        """For each seed: resamples × (rate, bare rate, accuracy) × qualities."""
         if entry not in self._samples:
             metric, weights = self.records.scoring.curve, self._weights
             self._samples[entry] = {
                 seed: np.transpose(
                     [
-                        (o.bpp(weights), o.score(metric, weights))
+                        (o.bpp(weights), o.bpp(weights, bare=True), o.score(metric, weights))
                         for o in (p.outcome("test") for p in curve)
                     ]
                 )
@@ -139,7 +144,9 @@ def _saving(anchors: Floats, tests: Floats, shared_seeds: int) -> Saving:
                 "accurate than the worst"
             )
     percent = bd_rate(tuple(anchor[0]), tuple(test[0]))
-    resampled = np.array([_or_nan(a, t) for a, t in zip(anchor[1:], test[1:], strict=True)])
+    resampled = np.array(
+        [bd_rate_or_nan(tuple(a), tuple(t)) for a, t in zip(anchor[1:], test[1:], strict=True)]
+    )
     if np.isnan(resampled).mean() > MOST_UNDEFINED_RESAMPLES:
         raise MeaninglessError("whether the curves overlap depends on the choice of test images")
     # Errors add on the logarithm of the rate's ratio, which also keeps the interval above −100%.
@@ -155,17 +162,10 @@ def _seed_noise(anchors: Floats, tests: Floats) -> float:
     """Half a 95% interval: Student's t on the jackknife over the seeds."""
     count = len(anchors)
     without_one = [
-        _or_nan(np.delete(anchors, seed, 0).mean(0), np.delete(tests, seed, 0).mean(0))
+        bd_rate_or_nan(*(tuple(np.delete(side, seed, 0).mean(0)) for side in (anchors, tests)))
         for seed in range(count)
     ]
     if np.isnan(without_one).any():
         raise MeaninglessError("whether the curves overlap depends on the seed")
     error = np.sqrt((count - 1) * np.var(np.log1p(np.array(without_one) / 100)))
     return float(stdtrit(count - 1, 0.975) * error)
-
-
-def _or_nan(anchor: Floats, test: Floats) -> float:
-    try:
-        return bd_rate(tuple(anchor), tuple(test))
-    except MeaninglessError:
-        return np.nan

@@ -1,7 +1,7 @@
 """A study's folder, as everything downstream reads it."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.codecs import CODECS
+from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
-from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.metrics.scores import SCORINGS, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 
 FORMAT_VERSION = 1
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
+COSTS, FRAMES = "costs.json", "frames.png"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Run:
         folder: Below the study's folder, as `weights` is.
         weights: The file to test, or None for the network's published weights.
         listed: For each procedure that the run serves, the qualities that count as its results.
+        model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
     """
 
     folder: str
@@ -39,11 +41,18 @@ class Run:
     weights: str | None
     qualities: list[int]
     listed: dict[str, list[int]]
+    model: dict[str, Any] = field(default_factory=dict)
 
     def write(self, study: Path) -> None:
         write_json(
             study / self.folder / "run.json", {"format_version": FORMAT_VERSION} | asdict(self)
         )
+
+
+def coding_of(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
+    """The `settings` and the `encoder` of a run's codec. A procedure may have its own."""
+    codec = manifest["codecs"][run.codec]
+    return codec.get("exceptions", {}).get(run.procedure, codec)
 
 
 class Record:
@@ -52,7 +61,7 @@ class Record:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         labels = read_json(folder / "run.json", FORMAT_VERSION)
-        self.run = Run(**{name: labels[name] for name in Run.__dataclass_fields__})
+        self.run = Run(**{k: v for k, v in labels.items() if k in Run.__dataclass_fields__})
         self._outcomes: dict[str, dict[int, Outcome]] = {}
 
     def outcomes(self, split: str) -> dict[int, Outcome]:
@@ -103,7 +112,18 @@ class Records:
         return self.manifest["codecs"][codec]["qualities"]
 
     def setting(self, codec: str, quality: int) -> str:
-        return "pristine" if quality == PRISTINE else f"{CODECS[codec].scale.unit} {quality}"
+        return "pristine" if quality == PRISTINE else ALL_CODECS[codec].scale.label(quality)
+
+    def coding(self, run: Run) -> dict[str, Any]:
+        return coding_of(self.manifest, run)
+
+    def first_seeds(self) -> dict[str, Record]:
+        """For each procedure, the first of its runs that tested every quality."""
+        found: dict[str, Record] = {}
+        for point in self.points("test"):
+            if point.record.run.train_quality is None:
+                found.setdefault(point.procedure, point.record)
+        return found
 
     def in_float32(self, point: Point) -> Outcome | None:
         """The point's test outcome in float32, if that has been measured."""
@@ -152,7 +172,7 @@ class Records:
         }
 
     def _best_variant(self, family: list[Record]) -> str:
-        """By the mean of the main metric over the qualities, and over the seeds that all have."""
+        """Over the seeds that all have: by BD-rate if their rates differ, else by mean score."""
         points: dict[str, list[Point]] = {record.run.variant: [] for record in family}
         if len(points) == 1:
             return family[0].run.variant
@@ -166,11 +186,22 @@ class Records:
             return family[0].run.variant
         shared = set.intersection(*map(set, curves.values()))
 
-        def standing(variant: str) -> float:
-            ours = [p for seed in shared or curves[variant] for p in curves[variant][seed]]
-            return float(np.mean([p.outcome("val").score(self.scoring.curve) for p in ours]))
+        def mean_curve(variant: str) -> Floats:
+            seeds = [
+                [p.outcome("val") for p in curves[variant][s]] for s in shared or curves[variant]
+            ]
+            return np.mean(
+                [[(o.bpp(), o.score(self.scoring.curve)) for o in c] for c in seeds], 0
+            ).T
 
-        return max(curves, key=standing)
+        means = {variant: mean_curve(variant) for variant in curves}
+        best = max(means, key=lambda variant: means[variant][1].mean())
+        if all(np.allclose(rates, means[best][0]) for rates, _ in means.values()):
+            return best
+        from vcm_lightning.metrics.bdrate import bd_rate_or_nan  # SciPy's part is slow to import.
+
+        changes = {v: bd_rate_or_nan(tuple(means[best]), tuple(means[v])) for v in means}
+        return min([best, *means], key=lambda variant: np.nan_to_num(changes[variant]))
 
     def _order(self, record: Record) -> tuple[int, str, int, int]:
         run = record.run

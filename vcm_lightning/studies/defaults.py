@@ -19,6 +19,11 @@ STEEL_AUGMENTATION = {
     "sharp": 0.5,
 }
 
+FEATURE_QPS = [22, 27, 32, 37, 42, 47]
+MSFC_CODEC = "uniform"
+FEATURE_ANCHOR_PRESET = "faster"
+"""Its frames hold 5 to 30 samples for each pixel, which takes other presets days."""
+
 
 @dataclass(frozen=True)
 class TaskDefaults:
@@ -49,6 +54,15 @@ TASKS = {
         epochs=40,
         learning_rate=5e-4,
         head_factor=10.0,  # At the backbone's rate, a new head is slow to learn rare classes.
+        alpha=1.0,
+    ),
+    "detection": TaskDefaults(
+        "vcm_lightning.tasks.Detection",
+        "vcm_lightning.datamodules.DetectionData",
+        "vcm_lightning.datasets.detection.DetectionFolders",
+        epochs=10,
+        learning_rate=2e-4,
+        head_factor=4.0,
         alpha=1.0,
     ),
 }

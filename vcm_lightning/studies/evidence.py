@@ -8,7 +8,6 @@ import numpy as np
 
 from vcm_lightning.codecs import CODECS, Codec, encode_all
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.datasets.listing import Mask
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes, write_json
 from vcm_lightning.hardware import usable_cores
@@ -52,7 +51,7 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
     if records.manifest["settings"]["study"] == "steel" and not (folder / "fidelity.json").exists():
         write_bytes(folder / "strip.png", png_bytes(_strip(records, camera)))
         write_json(folder / "fidelity.json", {"format_version": FORMAT_VERSION} | _fidelity(camera))
-    if not isinstance(catalogue.listing.samples[0].label, Mask):  # A mask is never just wrong.
+    if records.manifest["settings"]["task"] == "classification":  # Others are never just wrong.
         witnesses = [p.record for p in records.points("test") if p.quality == PRISTINE]
         witness = next(record for record in witnesses if record.run.codec == name)
         flips, sheet = _flips(records, witness, camera)
@@ -81,13 +80,14 @@ def _fidelity(camera: _Camera) -> dict[str, Any]:
 def _strip(records: Records, camera: _Camera) -> Pixels:
     """A test image of each class, at each quality."""
     listing = camera.catalogue.listing
-    first_of: dict[int | Mask, int] = {}
+    first_of: dict[str | int, int] = {}
     for index in camera.catalogue.splits["test"].tolist():
-        first_of.setdefault(listing.samples[index].label, index)
+        label = listing.samples[index].label
+        first_of.setdefault(listing.classes[label] if isinstance(label, int) else index, index)
     rows = []
-    for label, index in list(first_of.items())[:MOST_STRIPS]:
+    for name, index in list(first_of.items())[:MOST_STRIPS]:
         images, sizes = camera.versions(index)
-        captions = ["pristine" if isinstance(label, Mask) else listing.classes[label]] + [
+        captions = [name if isinstance(name, str) else "pristine"] + [
             f"{records.setting(camera.codec.name, quality)}: {size:,} bytes"
             for quality, size in zip(camera.qualities, sizes, strict=True)
         ]

@@ -3,14 +3,19 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from vcm_lightning.card import check_channels
 from vcm_lightning.errors import VcmError
 
 PROCEDURES = {
     "sweep": ("baseline",),
     "finetune": ("baseline", "baseline_star", "da", "stability", "t0", "t1", "t2", "t3"),
     "steel": ("matched", "cross", "augmented"),
+    "features": ("image_anchor", "feature_anchor", "msfc", "emsfc", "emsfc_bottom_up"),
 }
-ANCHORS = {"sweep": "baseline", "finetune": "t0", "steel": "matched"}
+ANCHORS = {"sweep": "baseline", "finetune": "t0", "steel": "matched", "features": "image_anchor"}
+UNTRAINED = "baseline", "image_anchor", "feature_anchor"
+"""Procedures that only test the weights that they are given."""
+FeatureLoss = Literal["detection", "reconstruction", "both"]
 # Passing these through would be silently overridden.
 _SET_BY_THE_STUDY = {
     "model": {"learning_rate", "weights"},
@@ -27,16 +32,19 @@ class StudyOptions:
         study: Which study; usually given as the first argument.
         data: The folder of labelled images.
         out: The study's folder. The same command resumes it.
-        task: What the network does.
-        network: A timm name, cnn3, deeplabv3plus_resnet18 or deeplabv3plus_resnet50.
+        task: What the network does. By default classification, or detection for features.
+        network: A timm name, or one of ours, such as cnn3 or faster_rcnn_resnet18.
         weights: Start from this checkpoint, state dict or ONNX file.
         codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
+            By default jpeg, or vvc for features.
         qualities: The qualities or QPs to test; with several codecs, a list for each by name.
         procedures: Which of the study's procedures to run. By default, all.
         seeds: One run for each.
         speed: The schedule's s. Several are tried, and one is chosen on validation data.
         learning_rate: Of the procedures' fits. Several are tried likewise.
         alpha: The weight of the KL terms. Several are tried likewise.
+        channels: Of the map that MSFC and E-MSFC send, 64 by default. Several are tried likewise.
+        feature_loss: What they learn from. Several are tried likewise.
         epochs: The length of fits that teach a network its classes: on pristine images, or steel's.
         pristine_learning_rate: Of the fit on pristine images.
         max_epochs: A cap on each fit that has no schedule to end it.
@@ -57,19 +65,21 @@ class StudyOptions:
         dry_run: Check the data and print the plan, but train nothing.
     """
 
-    study: Literal["sweep", "finetune", "steel"]
+    study: Literal["sweep", "finetune", "steel", "features"]
     data: str
     out: str
-    task: Literal["classification", "segmentation"] = "classification"
+    task: Literal["classification", "segmentation", "detection"] | None = None
     network: str | None = None
     weights: str | None = None
-    codec: list[str] | str = "jpeg"
+    codec: list[str] | str | None = None
     qualities: list[int] | int | dict[str, list[int]] | None = None
     procedures: list[str] | str | None = None
     seeds: list[int] | int = 0
     speed: list[float] | float = 0.05
     learning_rate: list[float] | float | None = None
     alpha: list[float] | float | None = None
+    channels: list[int] | int | None = None
+    feature_loss: list[FeatureLoss] | FeatureLoss | None = None
     epochs: int | None = None
     pristine_learning_rate: float | None = None
     max_epochs: int | None = None
@@ -90,18 +100,21 @@ class StudyOptions:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
+        features = self.study == "features"
+        self.task = self.task or ("detection" if features else "classification")
+        self.codec = ("vvc" if features else "jpeg") if self.codec is None else self.codec
+        if features and self.task != "detection":
+            raise VcmError(
+                f"task: the features study splits a detector, so it cannot do {self.task}"
+            )
+        for name in () if features else ("channels", "feature_loss"):
+            if getattr(self, name) is not None:
+                raise VcmError(f"{name}: applies only to the features study")
         known = PROCEDURES[self.study]
         if unknown := [name for name in several(self.procedures) if name not in known]:
             raise VcmError(f"procedures: {unknown[0]!r} is not one of {', '.join(known)}")
-        for name in (
-            "codec",
-            "qualities",
-            "procedures",
-            "seeds",
-            "speed",
-            "learning_rate",
-            "alpha",
-        ):
+        lists = "codec", "qualities", "procedures", "seeds", "speed", "learning_rate", "alpha"
+        for name in (*lists, "channels", "feature_loss"):
             if getattr(self, name) == []:
                 raise VcmError(f"{name}: the list is empty")
         positive = "speed", "learning_rate", "pristine_learning_rate", "epochs", "max_epochs"
@@ -109,6 +122,8 @@ class StudyOptions:
             for value in several(getattr(self, name)):
                 if not 0 <= value < 2**32 or (name in positive and not value):
                     raise VcmError(f"{name}: {value} is out of range")
+        for count in several(self.channels):
+            check_channels(count)
         codecs = several(self.codec)
         if isinstance(self.qualities, int):
             self.qualities = [self.qualities]
@@ -127,9 +142,9 @@ class StudyOptions:
             self.max_epochs = self.trainer.pop("max_epochs")
 
     def wanted_procedures(self) -> list[str]:
-        """The baseline trains nothing and is the reference, and cross needs matched's weights."""
+        """The references train nothing, so they always run. Cross needs matched's weights."""
         wanted = set(several(self.procedures) or PROCEDURES[self.study])
-        wanted |= {"baseline", "matched"} if "cross" in wanted else {"baseline"}
+        wanted |= {"baseline", "image_anchor"} | ({"matched"} if "cross" in wanted else set())
         return [name for name in PROCEDURES[self.study] if name in wanted]
 
 

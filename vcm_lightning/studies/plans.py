@@ -1,8 +1,8 @@
 """The runs that each study is made of."""
 
 import copy
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 
 import yaml
@@ -16,7 +16,7 @@ from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.records import Run
 from vcm_lightning.schedule import Schedule
 from vcm_lightning.studies import defaults
-from vcm_lightning.studies.options import several
+from vcm_lightning.studies.options import UNTRAINED, several
 from vcm_lightning.studies.preparation import Study
 from vcm_lightning.studies.steps import Config, arguments, merged
 
@@ -42,7 +42,7 @@ class Job:
 class Planner:
     def __init__(self, study: Study) -> None:
         self.options, self.origin, self.manifest = study.options, study.origin, study.manifest
-        self.task = defaults.TASKS[self.options.task]
+        self.task = defaults.TASKS[str(self.options.task)]
         self.epochs = self._capped(self.options.epochs or self.task.epochs)
         fresh = self.origin.card.network in (CNN3, CUSTOM_NETWORK) or not self.origin.pretrained
         fresh = fresh and not self.origin.trained
@@ -60,12 +60,13 @@ class Planner:
             return [[job for seed in seeds for codec in codecs for job in self._steel(codec, seed)]]
         pristine = {} if self.origin.trained else {seed: self._pristine(seed) for seed in seeds}
         starts = {seed: job.run.weights for seed, job in pristine.items()}
-        jobs = [
-            job
+        plan = self._features if self.options.study == "features" else self._procedure
+        jobs = {
+            job.run.folder: job
             for seed, codec, name in product(seeds, codecs, self.options.wanted_procedures())
-            for job in self._procedure(name, codec, seed, starts.get(seed, self.manifest["start"]))
-        ]
-        return [list(pristine.values()), jobs]
+            for job in plan(name, codec, seed, starts.get(seed, self.manifest["start"]))
+        }
+        return [list(pristine.values()), list(jobs.values())]
 
     def _pristine(self, seed: int) -> Job:
         folder = f"runs/pristine/seed{seed}"
@@ -81,10 +82,7 @@ class Planner:
         qualities = self.manifest["codecs"][codec]["qualities"]
         everything = [PRISTINE, *qualities]
         if name == "baseline":
-            folder = f"runs/{name}/{codec}_seed{seed}"
-            yield Job(
-                Run(folder, name, codec, seed, "", None, start, everything, {name: everything})
-            )
+            yield Job(replace(_run(name, codec, seed, {}, None, everything), weights=start))
             return
         config = _procedure_config(name)
         per_quality = isinstance(config.get("data", {}).get("init_args", {}).get("quality"), int)
@@ -124,6 +122,27 @@ class Planner:
                 given.update({name: chosen[name] for name in names if name in given})
             yield {"lr": rate} | {k.replace("speed", "s"): v for k, v in chosen.items()}, fit
 
+    def _features(self, name: str, codec: str, seed: int, start: str | None) -> Iterator[Job]:
+        config = _procedure_config(name)
+        codec = defaults.MSFC_CODEC if name == "msfc" else codec
+        everything = [PRISTINE, *self.manifest["codecs"][codec]["qualities"]]
+        if name in UNTRAINED:
+            run = _run(name, codec, seed, {}, None, everything)
+            yield Job(replace(run, weights=start, model=config["model"]))
+            return
+        usual = config["model"]["init_args"]
+        epochs = self.options.max_epochs or config["trainer"]["max_epochs"]
+        for channels, loss, rate in product(
+            several(self.options.channels) or [usual["channels"]],
+            several(self.options.feature_loss) or [usual["loss"]],
+            several(self.options.learning_rate) or [usual["learning_rate"]],
+        ):
+            variant = {"channels": str(channels), "loss": loss, "lr": rate}
+            chosen = {"channels": channels, "loss": loss, "learning_rate": rate}
+            model = merged(config["model"], {"init_args": self.options.model | chosen})
+            run = replace(_run(name, codec, seed, variant, None, everything), model=model)
+            yield Job(run, arguments(max_epochs=epochs), start, epochs)
+
     def _steel(self, codec: str, seed: int) -> Iterator[Job]:
         qualities = self.manifest["codecs"][codec]["qualities"]
         everything, wanted = [PRISTINE, *qualities], self.options.wanted_procedures()
@@ -159,13 +178,13 @@ def _run(
     procedure: str,
     codec: str,
     seed: int,
-    variant: dict[str, float],
+    variant: Mapping[str, float | str],
     train_quality: int | None,
     qualities: list[int],
     listed: dict[str, list[int]] | None = None,
     checkpoint: str = "last",
 ) -> Run:
-    label = " ".join(f"{name}={float(value)!r}" for name, value in variant.items())
+    label = " ".join(f"{k}={v if isinstance(v, str) else float(v)}" for k, v in variant.items())
     trained = [] if train_quality is None else [f"q{train_quality}"]
     name = "_".join([codec, *label.replace("=", "").split(), f"seed{seed}", *trained])
     folder = f"runs/{procedure}/{name}"

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 from vcm_lightning import __version__
-from vcm_lightning.codecs import create_codec
+from vcm_lightning.codecs import CODECS, Codec, create_codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import digest, file_digest, replacing, write_bytes, write_csv, write_json
@@ -25,8 +25,8 @@ from vcm_lightning.qualities import tested_qualities
 from vcm_lightning.results.records import FORMAT_VERSION, IMAGE_FACTS, MANIFEST
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.manifest import Manifest, existing_manifest, extended
-from vcm_lightning.studies.options import ANCHORS, StudyOptions, several
-from vcm_lightning.studies.steps import PLACEMENT, Config
+from vcm_lightning.studies.options import ANCHORS, UNTRAINED, StudyOptions, several
+from vcm_lightning.studies.steps import PLACEMENT, Config, arguments, merged
 from vcm_lightning.training.cli import VcmCli, run_lightning
 
 _LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillow", "numpy", "scipy"
@@ -75,11 +75,14 @@ def prepare(options: StudyOptions) -> Study:
     if old is not None:
         options.trainer.setdefault("precision", old["settings"]["precision"])
     codecs = {name: _codec_facts(name, options) for name in several(options.codec)}
+    if "msfc" in options.wanted_procedures():
+        codecs[defaults.MSFC_CODEC] = _coding(codec := create_codec(defaults.MSFC_CODEC))
+        codecs[defaults.MSFC_CODEC]["qualities"] = codec.scale.tested
     config = _base_config(options, root)
-    cli = run_lightning(_with_weights(config, options.weights), sys.stderr)
+    cli = run_lightning(merged(config, arguments({"weights": options.weights})), sys.stderr)
     catalogue = cli.datamodule.catalogue
     origin = cli.model.options.resolve(catalogue)
-    trains = options.wanted_procedures() != ["baseline"] or not origin.trained
+    trains = not set(options.wanted_procedures()) <= set(UNTRAINED) or not origin.trained
     for split in ("train", "val", "test") if trains else ("test",):
         catalogue.require(split)
     start, start_file, weights = _start(origin, trains)
@@ -117,7 +120,7 @@ def prepare(options: StudyOptions) -> Study:
 
 def _base_config(options: StudyOptions, root: Path) -> Config:
     """What every `vcm fit` and `vcm test` of the study starts from."""
-    task = defaults.TASKS[options.task]
+    task = defaults.TASKS[str(options.task)]
     model = _given(options, "network", "classes", "input_size", "mean", "std") | options.model
     data = _given(options, "batch_size", "send_size", "group_by", "grey") | options.datamodule
     if options.study == "steel":
@@ -137,15 +140,13 @@ def _given(options: StudyOptions, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def _with_weights(config: Config, weights: str | None) -> Config:
-    copy = json.loads(json.dumps(config))
-    copy["model"]["init_args"]["weights"] = weights
-    return copy
-
-
 def _codec_facts(name: str, options: StudyOptions) -> dict[str, Any]:
+    features = options.study == "features"
+    offered = [key for key, kind in CODECS.items() if kind.takes_frames or not features]
+    if name not in offered:
+        raise VcmError(f"codec: {name!r} is not one of {', '.join(offered)}")
     try:
-        codec = type(create_codec(name))(**options.codec_settings.get(name, {}))
+        codec = CODECS[name](**options.codec_settings.get(name, {}))
     except TypeError as error:
         raise VcmError(f"codec_settings: {first_line(error)}") from error
     chosen = (
@@ -153,8 +154,17 @@ def _codec_facts(name: str, options: StudyOptions) -> dict[str, Any]:
     )
     if chosen is None and (options.study, name) == ("steel", "jpeg"):
         chosen = defaults.STEEL_QUALITIES
-    qualities = tested_qualities(several(chosen) or None, codec)
-    return {"qualities": qualities, "settings": codec.settings(), "encoder": codec.describe()}
+    if chosen is None and features:
+        chosen = defaults.FEATURE_QPS
+    facts = {"qualities": tested_qualities(several(chosen) or None, codec)} | _coding(codec)
+    if features and name not in options.codec_settings:
+        quick = CODECS[name](preset=defaults.FEATURE_ANCHOR_PRESET)  # type: ignore[call-arg]
+        facts["exceptions"] = {"feature_anchor": _coding(quick)}
+    return facts
+
+
+def _coding(codec: Codec) -> dict[str, Any]:
+    return {"settings": codec.settings(), "encoder": codec.describe()}
 
 
 def _start(origin: Origin, trains: bool) -> tuple[str | None, bytes | None, str | None]:
@@ -184,6 +194,7 @@ def _data_facts(data: Catalogue) -> dict[str, Any]:
         **asdict(data.rule),
         "skipped": len(skipped),
         "skipped_example": skipped[0].name if skipped else None,
+        "verified": any(getattr(s.label, "verified", None) for s in data.listing.samples),
         "leaks": len(leaks),
         "leak_example": leaks[0] if leaks else None,
     }

@@ -19,6 +19,7 @@ from vcm_lightning.studies.options import StudyOptions
 from vcm_lightning.studies.plans import Job, Planner
 from vcm_lightning.studies.preparation import Study, prepare
 from vcm_lightning.studies.progress import Progress, length, say, title
+from vcm_lightning.studies.split_evidence import gather_split_evidence
 from vcm_lightning.studies.steps import Steps
 
 Work = TypeVar("Work")
@@ -65,6 +66,8 @@ class Runner:
         with self._lock(""):
             records = Records(self.folder)
             gather_evidence(records, self.study.catalogue)
+            if self.study.options.study == "features":
+                gather_split_evidence(records, self.study.catalogue, self.steps)
             say(Advisor(records, None, None, float32_meter(records)).advice())
             return publish(records)
 

@@ -3,7 +3,7 @@
 import gc
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,14 @@ from typing import Any
 import yaml
 
 from vcm_lightning.card import Card
-from vcm_lightning.codecs import CODECS
+from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.models import Model
-from vcm_lightning.networks.origin import Origin
+from vcm_lightning.networks.origin import USUAL_CHANNELS, Origin
 from vcm_lightning.networks.weights import read_weights
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import Run
+from vcm_lightning.results.records import Run, coding_of
 from vcm_lightning.studies.manifest import Manifest
 from vcm_lightning.training.checkpoints import drop_training_state
 from vcm_lightning.training.cli import run_lightning
@@ -78,6 +78,9 @@ class Steps:
     def model_of(self, run: Run, quality: int) -> Model:
         """The weights that served this quality."""
         card, module = Card.from_json(self.manifest["card"]), None
+        if bridge := run.model.get("init_args", {}).get("bridge"):
+            channels = run.model["init_args"].get("channels", USUAL_CHANNELS)
+            card = replace(card, bridge=bridge, channels=channels)
         if not card.rebuildable:
             config = self._config(run, run.weights)
             config["trainer"] = {"accelerator": "cpu"}
@@ -87,16 +90,15 @@ class Steps:
         return origin.specialists().get(quality, origin).build()
 
     def _config(self, run: Run, weights: str | None) -> Config:
-        codec, settings = CODECS[run.codec], self.manifest["codecs"][run.codec]["settings"]
+        codec, settings = ALL_CODECS[run.codec], coding_of(self.manifest, run)["settings"]
         named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
         data = {"codec": named if settings else run.codec} | _tested(run.qualities)
         if self.root is not None:
             data["root"] = str(Path(self.root).absolute())
         model = {"weights": str(self.folder.absolute() / weights) if weights else None}
         quiet = arguments(enable_progress_bar=sys.stderr.isatty())
-        return merged(
-            quiet, self.manifest["config"], arguments(model, data), {"seed_everything": run.seed}
-        )
+        own = {"model": run.model, "seed_everything": run.seed}
+        return merged(quiet, self.manifest["config"], arguments(model, data), own)
 
     def _run(self, command: str, name: str, config: Config) -> None:
         folder = self.folder.absolute() / name

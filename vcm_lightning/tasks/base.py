@@ -4,18 +4,17 @@ import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from lightning import LightningModule
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vcm_lightning.batch import Batch
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
@@ -24,8 +23,17 @@ from vcm_lightning.networks.origin import ModelOptions, Origin
 from vcm_lightning.networks.weights import read_weights, stamp, stored_card
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.tasks.optimisation import Optimisation
-from vcm_lightning.tasks.tally import Tally
+from vcm_lightning.tasks.tally import Rates, Tally
 from vcm_lightning.tasks.terms import LossTerm
+
+
+class Step(NamedTuple):
+    """What loss terms are given, the task's own weighted losses, and figures to log."""
+
+    batch: Batch
+    logits: Tensor
+    losses: dict[str, Tensor]
+    scores: dict[str, Tensor]
 
 
 class Task(LightningModule, ABC):
@@ -85,16 +93,16 @@ class Task(LightningModule, ABC):
         self._unlogged: list[Tensor] = []
 
     @abstractmethod
-    def losses(self, outputs: tuple[Tensor, ...], targets: Tensor) -> dict[str, Tensor]:
-        """The task's own loss, as named terms that are already weighted."""
+    def learn(self, batch: Batch) -> Step:
+        """The forward pass of a training step."""
 
     @abstractmethod
-    def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
-        """Rows of (place in the batch, true class, predicted class, how many)."""
+    def validation_step(self, batch: Batch) -> None:
+        """Adds the findings on each version of the batch to `tally`."""
 
-    def training_scores(self, logits: Tensor, targets: Tensor) -> dict[str, Tensor]:
-        """Metrics that are cheap enough to follow at every training step."""
-        return {}
+    @abstractmethod
+    def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
+        """From all that `tally` has for one quality."""
 
     def setup(self, stage: str) -> None:
         self.build(self.trainer.datamodule.catalogue, stage)  # type: ignore[attr-defined]
@@ -131,18 +139,17 @@ class Task(LightningModule, ABC):
             torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        outputs, targets = self.model.all_outputs(batch.images[0]), batch.targets.long()
-        terms = self.losses(outputs, targets)
+        batch, logits, terms, scores = self.learn(batch)
         loss = torch.stack(list(terms.values())).sum()
         for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(callback, LossTerm):
-                terms[callback.name] = callback.term(self.model, batch, outputs[0])
+                terms[callback.name] = callback.term(self.model, batch, logits)
                 loss = loss + callback.alpha * terms[callback.name]
         coded = {
             "quality": batch.qualities[0].float().mean(),
             "bpp": batch.bits[0].sum() / batch.pixels.sum(),
         }
-        figures = {"loss": loss} | terms | coded | self.training_scores(outputs[0], targets)
+        figures = {"loss": loss} | terms | coded | scores
         self._log_training(figures, batch_idx)
         return loss
 
@@ -167,20 +174,16 @@ class Task(LightningModule, ABC):
                 f"{self.optimisation.learning_rate:g}; try a lower rate"
             )
 
-    def validation_step(self, batch: Batch) -> None:
-        targets = batch.targets.long()
-        for version, quality in enumerate(batch.qualities[:, 0].tolist()):
-            model = self.model_for(quality)
-            logits = model.aligned(model(batch.images[version]), targets.shape[1:])
-            losses = F.cross_entropy(logits, targets, ignore_index=IGNORE, reduction="none")
-            confusions = self.confusions(logits.argmax(1), targets)
-            self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
-
     def test_step(self, batch: Batch) -> None:
         self.validation_step(batch)
 
     def predict_step(self, batch: Batch) -> Tensor:
-        return self.model_for(int(batch.qualities[0, 0])).predict(batch.images[0])
+        return self.answers(batch)[0]
+
+    def answers(self, batch: Batch) -> list[Tensor]:
+        """The labels of each version of the batch."""
+        versions = zip(batch.qualities[:, 0].tolist(), batch.images, strict=True)
+        return [self.model_for(quality).predict(images) for quality, images in versions]
 
     def on_validation_epoch_end(self) -> None:
         self._log_outcomes("val")
@@ -203,7 +206,8 @@ class Task(LightningModule, ABC):
 
     def _log_outcomes(self, split: str) -> None:
         """`score` is the task's main metric, as a mean over the qualities that were coded."""
-        self.outcomes, loss = self.tally.finish(self.model.card)
+        tallied, loss = self.tally.finish()
+        self.outcomes = [self.outcome(rates, findings) for rates, findings in tallied]
         scoring = SCORINGS[self.task]
         coded = [o for o in self.outcomes if o.quality != PRISTINE] or self.outcomes
         values = {"loss": loss, "score": float(np.mean([o.score(scoring.curve) for o in coded]))}

@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcm_lightning.tasks.base import Task
+from vcm_lightning.tasks.labelling import Labelling
 
 
-class Classification(Task):
+class Classification(Labelling):
     """Trains and tests ResNet50, any other timm classifier, CNN3 or a module of your own."""
 
     task = "classification"

@@ -5,12 +5,12 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from vcm_lightning.datasets.listing import IGNORE
-from vcm_lightning.tasks.base import Task
+from vcm_lightning.tasks.labelling import Labelling
 
 AUXILIARY_WEIGHT = 0.4
 
 
-class Segmentation(Task):
+class Segmentation(Labelling):
     """Trains and tests DeepLabV3+, or a module of your own, against masks at their full size."""
 
     task = "segmentation"

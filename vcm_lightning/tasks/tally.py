@@ -1,31 +1,46 @@
-"""Collects each image's outcome at each quality, over batches and ranks."""
+"""Collects what became of each image at each quality, over batches and ranks."""
+
+from typing import NamedTuple
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
 from vcm_lightning.batch import Batch
-from vcm_lightning.card import Card
-from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.outcomes import Integers
+
+
+class Rates(NamedTuple):
+    """One quality, and what each image cost at it."""
+
+    quality: int
+    images: Integers
+    pixels: Integers
+    bits: Integers
+    header_bits: Integers
 
 
 class Tally(Metric):
-    """Counts are integers and repeats are left out, so the number of ranks changes nothing."""
+    """Nothing is summed and repeats are left out, so the number of ranks changes nothing."""
 
     rates: list[Tensor]
-    confusions: list[Tensor]
+    owners: list[Tensor]
+    findings: list[Tensor]
     loss_and_count: Tensor
 
     def __init__(self) -> None:
         super().__init__(compute_with_cache=False)
-        self.add_state("rates", [], dist_reduce_fx="cat")
-        self.add_state("confusions", [], dist_reduce_fx="cat")
+        for table in ("rates", "owners", "findings"):
+            self.add_state(table, [], dist_reduce_fx="cat")
         self.add_state("loss_and_count", torch.zeros(2), dist_reduce_fx="sum")
 
-    def update(self, batch: Batch, version: int, confusions: Tensor, losses: Tensor) -> None:
-        """`confusions` has rows of (place in the batch, truth, prediction, how many)."""
+    def update(
+        self, batch: Batch, version: int, findings: Tensor, losses: Tensor | None = None
+    ) -> None:
+        """Each row of `findings` begins with its image's place in the batch."""
         quality = batch.qualities[version]
         rates = (
             quality,
@@ -35,26 +50,28 @@ class Tally(Metric):
             batch.header_bits[version],
         )
         self.rates.append(torch.stack(rates, dim=1)[batch.counted])
-        places = confusions[:, 0]
-        labelled = torch.column_stack([quality[places], batch.indices[places], confusions[:, 1:]])
-        self.confusions.append(labelled[batch.counted[places]])
-        self.loss_and_count += torch.stack([(losses * batch.counted).sum(), batch.counted.sum()])
+        places = findings[:, 0].long()
+        counted = batch.counted[places]
+        self.owners.append(torch.stack([quality[places], batch.indices[places]], dim=1)[counted])
+        self.findings.append(findings[counted, 1:])
+        total = 0 if losses is None else (losses * batch.counted).sum()
+        self.loss_and_count[0] += total
+        self.loss_and_count[1] += batch.counted.sum()
 
-    def compute(self) -> tuple[Tensor, Tensor, Tensor]:
-        loss = self.loss_and_count[0] / self.loss_and_count[1]
-        return dim_zero_cat(self.rates).flatten(), dim_zero_cat(self.confusions).flatten(), loss
+    def compute(self) -> list[Tensor]:
+        tables = self.rates, self.owners, self.findings
+        return [*(dim_zero_cat(table).flatten() for table in tables), self.loss_and_count]
 
-    def finish(self, card: Card) -> tuple[list[Outcome], float]:
-        """The outcome at each quality and the mean loss. Starts afresh."""
-        *tables, loss = self.compute()
+    def finish(self) -> tuple[list[tuple[Rates, NDArray]], float]:
+        """Each quality's rates and findings, now led by their image; and the mean loss."""
+        width = self.findings[0].shape[1]
+        rates, owners, findings, (loss, count) = (table.cpu().numpy() for table in self.compute())
         self.reset()
-        rates, confusions = (table.cpu().numpy().reshape(-1, 5) for table in tables)
-        outcomes = []
+        rates = rates.reshape(-1, len(Rates._fields))
+        findings = np.column_stack([owners.reshape(-1, 2), findings.reshape(-1, width)])
+        tallied = []
         for quality in dict.fromkeys(rates[:, 0].tolist()):
-            ours = (table[table[:, 0] == quality, 1:] for table in (rates, confusions))
+            ours = (table[table[:, 0] == quality, 1:] for table in (rates, findings))
             per_image, rows = (table[np.argsort(table[:, 0], kind="stable")] for table in ours)
-            images, pixels, bits, header_bits = per_image.T
-            outcomes.append(
-                Outcome(card.task, card.classes, quality, images, pixels, bits, header_bits, rows)
-            )
-        return outcomes, float(loss)
+            tallied.append((Rates(quality, *per_image.T), rows))
+        return tallied, float(loss / count)

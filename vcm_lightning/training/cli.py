@@ -35,6 +35,7 @@ _NOISE = (
     ".*persistent_workers=True",
     r"Using DistributedSampler with the dataloaders",
     ".*LeafSpec",
+    r"Found \d+ module\(s\) in eval mode",
     ".*The dirpath has changed",
 )
 

@@ -34,12 +34,13 @@ class PrintPredictions(Callback):
         batch_idx: int,
         dataloader_idx: int = 0,
     ) -> None:
-        model, samples = task_of(pl_module).model, data_of(trainer).catalogue.listing.samples
+        model, data = task_of(pl_module).model, data_of(trainer).catalogue
         for place, labels in enumerate(outputs.cpu().numpy()):
             if batch.counted[place]:
                 index = int(batch.indices[place])
+                labels = model.located(labels, data.sizes[index])
                 line = {
-                    "file": str(samples[index].path),
+                    "file": str(data.listing.samples[index].path),
                     "quality": quality_label(int(batch.qualities[0, place])),
                     "bits": int(batch.bits[0, place]) or None,
                     "prediction": model.answer(labels, partial(self._save, self.stems[index])),

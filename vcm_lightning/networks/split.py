@@ -1,0 +1,80 @@
+"""A detector cut in two: the sender has the backbone, and the receiver the heads."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+
+from vcm_lightning.card import Card
+from vcm_lightning.codecs import Codec
+from vcm_lightning.errors import VcmError
+from vcm_lightning.features import FeatureCoder
+from vcm_lightning.images import Pixels, size_of
+from vcm_lightning.networks.detector import Detector
+from vcm_lightning.networks.faster_rcnn import Pyramid, Size
+from vcm_lightning.networks.msfc import BRIDGES, Bridge, LevelSizes
+
+Maps = list[NDArray[np.float32]]
+"""What one image sends: each map is channels × height × width."""
+
+BRIDGE_PREFIX = "bridge."
+
+
+def add_bridge(network: nn.Module, card: Card) -> None:
+    """Freezes the detector. The bridge becomes part of it, so that one file holds both."""
+    if card.bridge not in BRIDGES:
+        raise VcmError(f"bridge: {card.bridge!r} is not one of {', '.join(BRIDGES)}")
+    network.requires_grad_(False)
+    network.bridge = BRIDGES[card.bridge](network.design.width, card.channels)  # type: ignore[arg-type, union-attr]
+
+
+class SplitDetector(Detector):
+    """The sender takes one image at a time, so that its stream never depends on a batch."""
+
+    @property
+    def bridge(self) -> Bridge:
+        return self.network.bridge  # type: ignore[return-value]
+
+    def train(self, mode: bool = True) -> Self:
+        super().train(mode)
+        self.network.backbone.eval()  # Its statistics are frozen with its weights.
+        return self
+
+    def level_sizes(self, sizes: list[Size]) -> LevelSizes:
+        return self.network.level_sizes(self.fitted(sizes))
+
+    def reduce(self, pyramid: Pyramid) -> Maps:
+        return [level[0].float().cpu().numpy() for level in self.bridge.reduce(pyramid)]
+
+    def send(self, image: Pixels) -> Maps:
+        image = self.card.receive(image)
+        return self.reduce(self.pyramid(torch.tensor(image)[None], [size_of(image)]))
+
+    def receive(self, versions: Sequence[Maps], size: Size) -> Tensor:
+        """The detections in each of several versions of one image's maps."""
+        maps = [
+            torch.from_numpy(np.stack(level)).to(self.scale, memory_format=torch.channels_last)
+            for level in zip(*versions, strict=True)
+        ]
+        sizes = [self.card.input_size or size] * len(versions)
+        return self.detect(self.bridge.restore(maps, self.level_sizes(sizes)), sizes)
+
+    def coder(self, codec: Codec) -> FeatureCoder:
+        """Its streams are refused by any model but one with the present weights."""
+
+        def shapes(size: Size) -> list[tuple[int, int, int]]:
+            return self.bridge.shapes(self.level_sizes([self.card.input_size or size]))
+
+        return FeatureCoder(codec, weights_digest(self.network), shapes, self.bridge.limits)
+
+
+def weights_digest(*modules: nn.Module) -> bytes:
+    state = hashlib.sha256()
+    for module in modules:
+        for tensor in module.state_dict().values():
+            state.update(tensor.cpu().numpy().tobytes())
+    return state.digest()

@@ -1,0 +1,67 @@
+"""What a features study adds to the page: object sizes, the frames sent, and each end's cost."""
+
+import numpy as np
+
+from vcm_lightning.files import read_json
+from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
+from vcm_lightning.results.comparison import Comparison
+from vcm_lightning.results.records import COSTS, FORMAT_VERSION, FRAMES, Records
+
+
+def detection_section(comparison: Comparison) -> Section:
+    records, tables = comparison.records, []
+    metrics = list(records.scoring.metrics)
+    for entry, curves in comparison.curves.items():
+        points = [p for p in comparison.points(entry) if p.record.run.seed in curves]
+        qualities = [
+            q
+            for q in (PRISTINE, *records.qualities(entry.codec))
+            if q in {p.quality for p in points}
+        ]
+        values = [
+            [
+                np.mean([p.outcome("test").score(m) for p in points if p.quality == q])
+                for q in qualities
+            ]
+            for m in metrics
+        ]
+        if qualities:
+            columns = [records.setting(entry.codec, quality) for quality in qualities]
+            rows = [TITLES[metric] for metric in metrics]
+            caption = f"{comparison.name(entry)} (%)"
+            table = heat_map(caption, "Metric", rows, columns, 100 * np.array(values), ".1f")
+            tables.append(Table(caption, table.header, table.rows, folded=bool(tables)))
+    sizes = "Small objects cover less than 32×32 pixels of the source, and large ones over 96×96."
+    return Section("Every metric", [sizes], tables)
+
+
+def split_sections(records: Records) -> list[Section]:
+    frames = Section(
+        "The frames that are sent",
+        ["One test image's features, packed channel by channel, and as the receiver decodes them."],
+    )
+    rows: list[list[str | Cell]] = []
+    note = ""
+    for procedure, record in records.first_seeds().items():
+        if (record.folder / FRAMES).exists():
+            frames.pictures.append(Picture.from_png(procedure, record.folder / FRAMES))
+        if (record.folder / COSTS).exists():
+            costs = read_json(record.folder / COSTS, FORMAT_VERSION)
+            rows.append([procedure, records.setting(record.run.codec, costs["quality"])])
+            for end, coding in (("sender", "encoder"), ("receiver", "decoder")):
+                rows[-1] += [
+                    f"{costs[end]['parameters'] / 1e6:.2f}",
+                    f"{costs[end]['operations'] / 1e9:.2f}",
+                    *(f"{1000 * costs[stage]['seconds']:,.1f}" for stage in (end, coding)),
+                ]
+            width, height = costs["size"]
+            note = (
+                f"For one image of {width}×{height} pixels, on the CPU. Threads for the network: "
+                f"{costs['threads']}. An encoder's time includes starting it."
+            )
+    columns = "M parameters", "G multiply-adds", "network ms", "codec ms"
+    header = ["", "Setting", *(f"{end}: {c}" for end in ("Sender", "Receiver") for c in columns)]
+    cost = Section("What each end costs", [note], [Table("", header, rows)])
+    return [frames] * bool(frames.pictures) + [cost] * bool(rows)

@@ -1,0 +1,128 @@
+"""Feature coding: the detector is frozen, and a bridge across its cut learns what to send."""
+
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from vcm_lightning.batch import Batch
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.errors import VcmError
+from vcm_lightning.features import FeatureCoder
+from vcm_lightning.hardware import in_threads, usable_cores
+from vcm_lightning.networks.detector import sizes_in
+from vcm_lightning.networks.faster_rcnn import Pyramid
+from vcm_lightning.networks.msfc import LevelSizes
+from vcm_lightning.networks.split import Maps, SplitDetector
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.tasks.base import Step
+from vcm_lightning.tasks.detection import Detection
+from vcm_lightning.tasks.pyramids import Pyramids
+from vcm_lightning.tasks.terms import LossTerm
+
+
+class FeatureCoding(Detection):
+    """The datamodule's codec and qualities apply to the features, and images stay pristine.
+
+    Training leaves the codec out, as the paper does. The quality `pristine` means uncoded maps.
+
+    Args:
+        bridge: feature_anchor, msfc, emsfc or emsfc_bottom_up. By default, that of the weights.
+        channels: Of the map that is sent. By default 64, or that of the weights.
+        loss: The detector's own, the pyramid's relative squared error, or their sum.
+    """
+
+    model: SplitDetector
+    pyramids: Pyramids
+    coder: FeatureCoder
+
+    def __init__(
+        self,
+        bridge: str | None = None,
+        channels: int | None = None,
+        loss: Literal["detection", "reconstruction", "both"] = "both",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.options = replace(self.options, split=True, bridge=bridge, channels=channels)
+        self.loss = loss
+
+    def build(self, data: Catalogue, stage: str) -> None:
+        if hasattr(self, "model"):
+            return
+        super().build(data, stage)
+        learns = any(True for _ in self.model.bridge.parameters())
+        if not self.origin.trained:
+            raise VcmError("weights: feature coding needs a detector that knows these classes")
+        if stage == "fit" and not learns:
+            raise VcmError(f"bridge: {self.model.card.bridge} has nothing to train; test it")
+        if stage != "fit" and learns and not self.origin.has_bridge:
+            raise VcmError(f"ckpt_path: {self.model.card.bridge} is untrained; name its checkpoint")
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data.codes_images = False
+        terms = [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
+        if terms and self.loss == "reconstruction":
+            raise VcmError(f"loss: {terms[0].name} needs the proposals of the detection loss")
+
+    def on_fit_start(self) -> None:
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        changes = data.augmentation
+        self.pyramids = Pyramids(self.model, data.catalogue, changes.view_count, changes)
+        self.coder = self.model.coder(data.codec)
+
+    def on_validation_start(self) -> None:
+        if self.trainer.state.fn != "fit":
+            self.on_fit_start()
+
+    on_test_start = on_predict_start = on_validation_start
+
+    def learn(self, batch: Batch) -> Step:
+        sizes, bridge = self.model.level_sizes(sizes_in(batch)), self.model.bridge
+        pyramid = _batched(self.pyramids.of(batch), sizes)
+        restored = bridge.restore(bridge.reduce(pyramid), sizes)
+        step = Step(batch, restored[0].new_empty(0), {}, {})
+        if self.loss != "reconstruction":
+            step = self.learn_from(restored, batch)
+        if self.loss != "detection":
+            errors = [F.mse_loss(r, p) / p.var() for r, p in zip(restored, pyramid, strict=True)]
+            step.losses["reconstruction"] = torch.stack(errors).mean()
+        return step
+
+    def answers(self, batch: Batch) -> list[Tensor]:
+        """In float32, as the deployed ends run. It also fills in the batch's bits."""
+        qualities, sizes = batch.qualities[:, 0].tolist(), sizes_in(batch)
+        coded = [version for version, quality in enumerate(qualities) if quality != PRISTINE]
+        with torch.autocast(self.device.type, enabled=False):
+            sent = [self.model.reduce(pyramid) for pyramid in self.pyramids.of(batch)]
+            received = [[maps] * len(qualities) for maps in sent]
+            places = [(place, version) for place in range(len(sent)) for version in coded]
+            jobs = [(sent[place], sizes[place], qualities[version]) for place, version in places]
+            threads = max(1, usable_cores() // self.trainer.num_devices)
+            results = in_threads(self._round_trips, jobs, threads)
+            for (place, version), (maps, stream) in zip(places, results, strict=True):
+                header_bits = self.coder.header_bits(stream)
+                batch.bits[version, place] = 8 * len(stream)
+                batch.header_bits[version, place] = -1 if header_bits is None else header_bits
+                received[place][version] = maps
+            found = list(map(self.model.receive, received, sizes))
+        by_version = zip(*found, strict=True)
+        return [pad_sequence(list(v), batch_first=True, padding_value=IGNORE) for v in by_version]
+
+    def _round_trips(self, jobs: Any) -> list[tuple[Maps, bytes]]:
+        return [(self.coder.decode(stream)[0], stream) for stream in self.coder.encode_all(jobs)]
+
+
+def _batched(pyramids: list[Pyramid], sizes: LevelSizes) -> Pyramid:
+    return [
+        torch.cat(
+            [F.pad(one, (0, width - one.shape[3], 0, height - one.shape[2])) for one in level]
+        ).contiguous(memory_format=torch.channels_last)
+        for level, (height, width) in zip(zip(*pyramids, strict=True), sizes, strict=True)
+    ]

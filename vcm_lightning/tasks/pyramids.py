@@ -1,0 +1,68 @@
+"""A frozen detector's pyramids, computed once for all the epochs and runs that need them."""
+
+import math
+
+import numpy as np
+import torch
+
+from vcm_lightning.batch import FRESH_VIEW, Batch
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.files import digest
+from vcm_lightning.networks.detector import sizes_in
+from vcm_lightning.networks.faster_rcnn import Pyramid, Size
+from vcm_lightning.networks.split import SplitDetector, weights_digest
+from vcm_lightning.slots import SlotFile, open_cache
+
+
+class Pyramids:
+    """Always in float32 and image by image, so that a stored pyramid equals a fresh one.
+
+    Args:
+        view_count: How many views of each image repeat.
+        augmentation: What the views' numbers mean.
+    """
+
+    def __init__(
+        self, model: SplitDetector, data: Catalogue, view_count: int, augmentation: object
+    ) -> None:
+        self.model, self.view_count = model, max(view_count, 1)
+        self.store: SlotFile | None = None
+        # A GPU computes a pyramid sooner than a disk reads it.
+        if model.scale.device.type == "cpu" and len(data.splits["train"]):
+            card, network = model.card, model.network
+            inputs = (
+                data.fingerprint,
+                augmentation,
+                card.input_size,
+                card.mean,
+                card.std,
+                card.white,
+            )
+            weights = weights_digest(network.backbone, network.fpn)
+            sizes = [card.input_size or data.framing.size(size) for size in data.sizes]
+            lengths = {size: 4 * sum(map(math.prod, self._shapes(size))) for size in set(sizes)}
+            records = np.repeat([lengths[size] for size in sizes], self.view_count)
+            self.store = open_cache("pyramids", digest(weights, network.design, *inputs), records)
+
+    def of(self, batch: Batch) -> list[Pyramid]:
+        """One for each image of the batch's first version."""
+        views = zip(batch.indices.tolist(), batch.views.tolist(), strict=True)
+        slots = [None if view == FRESH_VIEW else i * self.view_count + view for i, view in views]
+        return list(map(self._pyramid, batch.images[0], sizes_in(batch), slots))
+
+    def _pyramid(self, image: torch.Tensor, size: Size, slot: int | None) -> Pyramid:
+        if self.store and slot is not None and (record := self.store.read(slot)):
+            shapes = self._shapes(size)
+            levels = torch.frombuffer(record, dtype=torch.float32).split([*map(math.prod, shapes)])
+            return [v.view(1, *s).permute(0, 3, 1, 2) for v, s in zip(levels, shapes, strict=True)]
+        with torch.no_grad(), torch.autocast(image.device.type, enabled=False):
+            pyramid = self.model.pyramid(image[None], [size])
+        if self.store and slot is not None:
+            content = b"".join(level.permute(0, 2, 3, 1).numpy().tobytes() for level in pyramid)
+            self.store.write(slot, content)
+        return pyramid
+
+    def _shapes(self, size: Size) -> list[tuple[int, int, int]]:
+        return [
+            (*level, self.model.network.design.width) for level in self.model.level_sizes([size])
+        ]
