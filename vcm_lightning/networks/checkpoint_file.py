@@ -1,4 +1,4 @@
-"""Opening a torch checkpoint from anywhere, without running code from it."""
+"""Opening a checkpoint from anywhere, without running code from it."""
 
 import re
 import warnings
@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.networks.array_pickle import load_arrays
 
 
 class Omitted:
@@ -32,17 +33,17 @@ _OMITTED = (
     "numpy._core.multiarray._reconstruct",
     "numpy._core.multiarray.scalar",
 )
+_TORCH_STARTS = b"PK", b"\x80\x02\x8a"  # A zip file, or the older format's magic number.
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
     """The file's tensors, on the CPU, and its plain values.
 
-    NumPy values and mmengine's logs come back as `Omitted`; any other object is refused.
+    The arrays of a plain `.pkl` become tensors. In torch's files, NumPy values and mmengine's logs
+    come back as `Omitted`. Any other object is refused.
     """
-    stand_ins: list[Any] = [(Omitted, name) for name in _OMITTED]
     try:
-        with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
-            content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _content(path)
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise VcmError(f"{path}: {error.strerror}") from error
     except MemoryError:
@@ -52,6 +53,15 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise VcmError(f"{path}: holds a {type(content).__name__}, not named weights")
     return content
+
+
+def _content(path: Path) -> Any:
+    with path.open("rb") as file:
+        if path.suffix.lower() == ".pkl" and not file.peek().startswith(_TORCH_STARTS):
+            return load_arrays(file)
+    stand_ins: list[Any] = [(Omitted, name) for name in _OMITTED]
+    with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
+        return torch.load(path, map_location="cpu", weights_only=True)
 
 
 def _reason(error: Exception) -> str:

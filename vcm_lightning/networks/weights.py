@@ -1,9 +1,11 @@
-"""Weights from our checkpoints, MMSegmentation's, plain state dicts and ONNX files."""
+"""Weights from our checkpoints, other libraries', plain state dicts and ONNX files."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -12,7 +14,15 @@ from vcm_lightning.card import ONNX_NETWORK, Card
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import check_version
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
+from vcm_lightning.networks.coco_classes import COCO_CLASSES, COCO_CLASSES_BY_ID
+from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101, from_detectron2, is_detectron2
+from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet50
 from vcm_lightning.networks.mmseg import from_mmseg, is_mmseg
+from vcm_lightning.networks.torchvision_detector import (
+    from_torchvision,
+    is_published,
+    is_torchvision_detector,
+)
 from vcm_lightning.networks.zoo import Preprocessing
 
 CHECKPOINT_VERSION = 1
@@ -33,6 +43,12 @@ class Weights:
     specialists: dict[int, Path] = field(default_factory=dict)
 
     def load_into(self, network: nn.Module, name: str) -> None:
+        if fault := self.misfit(network):
+            raise VcmError(f"{self.path}: does not fit {name} with these classes: {fault}")
+        network.load_state_dict(self.state, strict=False)
+
+    def misfit(self, network: nn.Module) -> str | None:
+        """The first way in which these are not the network's weights."""
         needed = network.state_dict()
         faults = [
             f"{key} is {list(self.state[key].shape)} instead of {list(tensor.shape)}"
@@ -42,9 +58,7 @@ class Weights:
             if (key not in self.state and not key.endswith("num_batches_tracked"))
             or (key in self.state and self.state[key].shape != tensor.shape)
         ] + [f"{key} has no place" for key in self.state if key not in needed]
-        if faults:
-            raise VcmError(f"{self.path}: does not fit {name} with these classes: {faults[0]}")
-        network.load_state_dict(self.state, strict=False)
+        return faults[0] if faults else None
 
 
 def read_weights(path: Path) -> Weights:
@@ -55,7 +69,7 @@ def read_weights(path: Path) -> Weights:
         return Weights(path, {}, {"network": ONNX_NETWORK})
     if path.suffix.lower() == ".safetensors":
         try:
-            return Weights(path, _unwrapped(load_file(path), path))
+            return _recognised(_unwrapped(load_file(path), path), path)
         except SafetensorError as error:
             raise VcmError(f"{path}: not a safetensors file ({first_line(error)})") from error
     checkpoint = load_checkpoint(path)
@@ -69,7 +83,7 @@ def read_weights(path: Path) -> Weights:
         stated = {"task": "segmentation", "network": "deeplabv3plus_resnet50"}
         stated |= vars(Preprocessing(None))
         return Weights(path, state, stated | ({"classes": classes} if classes else {}))
-    return Weights(path, _unwrapped(checkpoint, path))
+    return _recognised(_unwrapped(checkpoint, path), path)
 
 
 def stamp(card: Card) -> dict[str, Any]:
@@ -94,12 +108,45 @@ def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
     return Weights(path, state, vars(card), specialists)
 
 
+def _recognised(state: dict[str, Tensor], path: Path) -> Weights:
+    """A state dict states nothing, unless its names give a published detector away."""
+    if is_detectron2(state):
+        title = "Detectron2's faster_rcnn_X_101_32x8d_FPN"
+        return _detector(from_detectron2(state), path, title, faster_rcnn_resnext101, COCO_CLASSES)
+    if is_torchvision_detector(state):
+        title = "torchvision's fasterrcnn_resnet50_fpn"
+        state = from_torchvision(state, is_published(path))
+        return _detector(state, path, title, faster_rcnn_resnet50, COCO_CLASSES_BY_ID)
+    return Weights(path, state)
+
+
+def _detector(
+    state: dict[str, Tensor],
+    path: Path,
+    title: str,
+    build: Callable[[int, bool], nn.Module],
+    coco: tuple[str, ...],
+) -> Weights:
+    """The file names no classes. As many as `coco` has are taken to be those."""
+    scores = state.get("roi_heads.box_predictor.cls_score.bias")
+    count = 1 if scores is None else max(1, scores.numel() - 1)
+    stated = {"task": "detection", "network": build.__name__} | vars(Preprocessing(None))
+    weights = Weights(path, state, stated | ({"classes": coco} if count == len(coco) else {}))
+    with torch.device("meta"):
+        fault = weights.misfit(build(count, False))
+    if fault:
+        raise VcmError(f"{path}: is not {title}, the only one supported from there: {fault}")
+    return weights
+
+
 def _unwrapped(content: dict[str, Any], path: Path) -> dict[str, Tensor]:
     """The state dict inside what training scripts and `DataParallel` put around it."""
     for key in ("state_dict", "model_state_dict", "model"):
         if isinstance(content.get(key), dict):
             content = content[key]
-    if not content or not all(isinstance(value, Tensor) for value in content.values()):
+    if not content or not all(
+        isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()
+    ):
         raise VcmError(f"{path}: holds no state dict")
     for prefix in ("model.", "module.", "_orig_mod."):
         if all(key.startswith(prefix) for key in content):

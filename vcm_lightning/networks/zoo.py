@@ -1,5 +1,6 @@
 """Networks by name: ours, and any of timm's."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +9,23 @@ from timm.models import PretrainedCfg
 from torch import nn
 
 from vcm_lightning.card import Card
+from vcm_lightning.datasets.imagenet import wordnet_ids
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.networks.cnn3 import Cnn3
+from vcm_lightning.networks.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.deeplab import deeplabv3plus_resnet18, deeplabv3plus_resnet50
+from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101
+from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
+from vcm_lightning.networks.torchvision_detector import coco_detector
 
 CNN3 = "cnn3"
 CNN3_LONGEST_SIDE = 224
-_SEGMENTERS = {build.__name__: build for build in (deeplabv3plus_resnet18, deeplabv3plus_resnet50)}
+COCO_DETECTOR = faster_rcnn_resnet50.__name__
+_BUILDERS: dict[str, tuple[Callable[[int, bool], nn.Module], ...]] = {
+    "segmentation": (deeplabv3plus_resnet18, deeplabv3plus_resnet50),
+    "detection": (faster_rcnn_resnet18, faster_rcnn_resnet50, faster_rcnn_resnext101),
+}
+_OURS = {task: {build.__name__: build for build in ours} for task, ours in _BUILDERS.items()}
 
 
 @dataclass(frozen=True)
@@ -25,9 +36,9 @@ class Preprocessing:
 
 
 def check_name(task: str, name: str) -> None:
-    if task == "segmentation":
-        if name not in _SEGMENTERS:
-            raise VcmError(f"network: {name!r} is not one of {', '.join(_SEGMENTERS)}")
+    if task in _OURS:
+        if name not in _OURS[task]:
+            raise VcmError(f"network: {name!r} is not one of {', '.join(_OURS[task])}")
     elif name != CNN3 and _published(name) is None:
         raise VcmError(f"network: {name!r} is neither {CNN3} nor a classifier in timm")
 
@@ -46,20 +57,25 @@ def usual_preprocessing(name: str, typical_size: tuple[int, int], grey: bool) ->
     return Preprocessing((width, height), tuple(published.mean), tuple(published.std))
 
 
-def knows_imagenet(name: str) -> bool:
-    """Whether the published weights end in ImageNet's thousand classes."""
-    return getattr(_published(name), "num_classes", None) == 1000
+def published_classes(name: str, wanted: tuple[str, ...]) -> tuple[str, ...]:
+    """The outputs of the published weights if they serve data of the `wanted` classes, or none."""
+    if name == COCO_DETECTOR:  # A detector may know more classes than the data has.
+        return COCO_CLASSES_BY_ID if set(wanted) <= set(COCO_CLASSES_BY_ID) else ()
+    knows_imagenet = getattr(_published(name), "num_classes", None) == 1000
+    return wordnet_ids() if knows_imagenet and wanted in ((), wordnet_ids()) else ()
 
 
 def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.Module:
-    """`pretrained` loads the published backbone, and `keep_head` its classifier too."""
+    """`pretrained` loads the published weights, and `keep_head` their classifier too."""
     check_name(card.task, card.network)
     count = len(card.classes)
     if card.network == CNN3:
         return Cnn3(count, card.planes)
     try:
-        if card.network in _SEGMENTERS:
-            return _SEGMENTERS[card.network](count, pretrained)
+        if pretrained and card.network == COCO_DETECTOR:
+            return coco_detector(count, keep_head)
+        if card.task in _OURS:
+            return _OURS[card.task][card.network](count, pretrained)
         network: Any = timm.create_model(
             card.network, pretrained, num_classes=count, in_chans=card.planes
         )

@@ -1,0 +1,150 @@
+import hashlib
+import re
+from dataclasses import replace
+from types import SimpleNamespace
+from urllib.error import URLError
+
+import pytest
+import torch
+from torchvision.models.detection import fasterrcnn_resnet50_fpn
+
+from vcm_lightning.errors import VcmError
+from vcm_lightning.networks import torchvision_detector
+from vcm_lightning.networks.origin import ModelOptions
+from vcm_lightning.networks.weights import read_weights
+
+DOWNLOAD = "torchvision.models._api.load_state_dict_from_url"
+SMALL = {"min_size": 96, "max_size": 160, "rpn_post_nms_top_n_test": 60}
+IMAGE = torch.randint(256, (1, 50, 71, 3), generator=torch.Generator().manual_seed(0)).byte()
+
+
+def data(*classes):
+    return SimpleNamespace(
+        listing=SimpleNamespace(classes=classes),
+        rule=SimpleNamespace(white=None, grey=False),
+        framing=SimpleNamespace(size=lambda size: size),
+        sizes=[(71, 50)],
+    )
+
+
+@pytest.fixture(scope="module")
+@torch.no_grad()
+def theirs():
+    """Random, with variances small enough for eps to matter and scores far enough apart."""
+    torch.manual_seed(0)
+    model = fasterrcnn_resnet50_fpn(weights=None, weights_backbone=None, **SMALL).eval()
+    for norm in model.modules():
+        if isinstance(norm, torch.nn.BatchNorm2d):
+            norm.running_var.uniform_(1e-4, 2e-4)
+            norm.weight.uniform_(0.007, 0.011)
+            norm.running_mean.normal_(0, 0.1)
+            norm.bias.normal_(0, 0.1)
+    model.roi_heads.box_predictor.cls_score.weight *= 15
+    return model
+
+
+@pytest.fixture(scope="module")
+def published(theirs):
+    """In the older names, and with frozen norms."""
+    return {
+        re.sub(r"(_blocks\.\d|head\.conv)(\.0)+\.", r"\1.", key): tensor
+        for key, tensor in theirs.state_dict().items()
+        if "num_batches" not in key
+    }
+
+
+@pytest.fixture
+def downloads(monkeypatch, published):
+    asked = []
+
+    def download(url, **options):
+        print("Downloading")
+        asked.append({"url": url} | options)
+        return dict(published)
+
+    monkeypatch.setattr(DOWNLOAD, download)
+    return asked
+
+
+@torch.no_grad()
+def assert_same(origin, theirs):
+    model, sizes = origin.build().eval(), [(71, 50)]
+    model.network.design = replace(model.network.design, sides=(96, 160))
+    model.network.rpn._post_nms_top_n["testing"] = 60
+    pyramid = model.pyramid(IMAGE, sizes)
+    found = torch.tensor(model.located(model.detect(pyramid, sizes)[0].numpy(), sizes[0])).float()
+
+    images = list(IMAGE.permute(0, 3, 1, 2) / 255)
+    levels = list(theirs.backbone(theirs.transform(images)[0].tensors).values())
+    torch.testing.assert_close(pyramid, levels[:4], atol=1e-3, rtol=1e-4)
+    (wanted,) = theirs(images)
+    rows = torch.column_stack([wanted["boxes"], wanted["scores"], wanted["labels"] - 1])
+    assert len(found) == len(rows) > 20
+    assert (found[:, None] - rows).abs().amax(2).amin(0).max() < 2e-3
+
+
+def test_a_saved_model_gives_what_torchvision_gives(tmp_path, theirs):
+    torch.save({"model": theirs.state_dict()}, tmp_path / "own.pth")
+    origin = ModelOptions("detection", weights=tmp_path / "own.pth").resolve(data("dog"))
+    assert origin.card.network == "faster_rcnn_resnet50"
+    assert origin.card.classes[10:13] == ("fire hydrant", "unused 12", "stop sign")
+    assert_same(origin, theirs)
+
+
+def test_the_download_gives_what_torchvision_gives(downloads, capsys):
+    origin = ModelOptions("detection").resolve(data("person", "hair drier"))
+    assert origin.trained
+    reference = fasterrcnn_resnet50_fpn(weights="COCO_V1", **SMALL).eval()
+    capsys.readouterr()
+    assert_same(origin, reference)
+    assert downloads[-1]["url"].endswith(f"coco-{torchvision_detector.PUBLISHED_HASH}.pth")
+    assert downloads[-1]["check_hash"]
+    assert downloads[-1]["weights_only"]
+    assert not capsys.readouterr().out
+
+
+def test_the_published_file_is_known_by_its_content(tmp_path, published, monkeypatch):
+    path, key = tmp_path / "renamed.pth", "backbone.bn1.weight"
+    torch.save(published, path)
+    plain = read_weights(path).state[key]
+    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    monkeypatch.setattr(torchvision_detector, "PUBLISHED_HASH", digest[:8])
+    assert (read_weights(path).state[key] > plain * 1.02).all()
+
+
+def test_other_classes_get_a_new_predictor(downloads, published):
+    origin = ModelOptions("detection").resolve(data("person", "scratch"))
+    assert (origin.trained, origin.card.classes) == (False, ("person", "scratch"))
+    heads = origin.build().network.roi_heads
+    assert heads.box_predictor.cls_score.out_features == 3
+    assert torch.equal(heads.box_head.fc7.weight, published["roi_heads.box_head.fc7.weight"])
+
+
+@pytest.mark.parametrize(
+    ("options", "classes", "trained", "count"),
+    [
+        ({}, (), True, 90),
+        ({"pretrained": False}, ("dog",), False, 1),
+        ({"classes": ["cat", "dog"]}, ("dog",), False, 2),
+        ({"network": "faster_rcnn_resnext101"}, ("dog",), False, 1),
+    ],
+)
+def test_when_it_counts_as_trained(options, classes, trained, count):
+    origin = ModelOptions("detection", **options).resolve(data(*classes))
+    assert (origin.trained, len(origin.card.classes)) == (trained, count)
+
+
+def test_a_failed_download_is_one_line(monkeypatch):
+    def download(url, **options):
+        raise URLError("no route\nto host")
+
+    monkeypatch.setattr(DOWNLOAD, download)
+    with pytest.raises(VcmError, match=r"^network: .*resnet50 could not be fetched .*no route.*\Z"):
+        ModelOptions("detection").resolve(data()).build()
+
+
+def test_another_architecture_is_one_line(tmp_path):
+    keys = "backbone.body.0.0.weight", "roi_heads.box_head.fc6.bias"
+    torch.save(dict.fromkeys(keys, torch.ones(1)), tmp_path / "other.pth")
+    with pytest.raises(VcmError, match=r"^.*other\.pth: is not torchvision's fasterrcnn.*\Z"):
+        read_weights(tmp_path / "other.pth")
