@@ -29,7 +29,7 @@ def test_a_failure_is_reported_and_not_cached(
 ):
     monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", mock_program(INSTALLED + behaviour))
     with pytest.raises(VcmError, match=message):
-        encode_all(Vvc(), [(photo, 32)])
+        encode_all(Vvc(), [(photo, 32), (photo[::-1], 32)])
     assert not stream_cache.exists()
 
 
@@ -45,8 +45,17 @@ def test_a_hung_encoder_is_ended(mock_program, photo, tmp_path, monkeypatch):
         os.kill(int(record.read_text()), 0)
 
 
+def test_a_hung_run_has_each_pictures_time_and_is_not_repeated(mock_program, photo, monkeypatch):
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", mock_program(INSTALLED + "time.sleep(60)"))
+    Vvc().describe()
+    monkeypatch.setenv("VCM_ENCODER_TIMEOUT", "0.1")
+    with pytest.raises(VcmError, match=r"no result after 0\.2 s"):
+        encode_all(Vvc(), [(photo, 32), (photo[::-1], 32)])
+
+
 def test_the_time_limit_grows_with_the_picture():
     assert time_limit(2_000_000, 100) - time_limit(1_000_000, 100) == pytest.approx(100)
+    assert time_limit(1_000_000, 100, pictures=2) == time_limit(2_000_000, 100)
 
 
 @pytest.mark.parametrize("setting", ["soon", "0", "nan", "inf"])

@@ -120,11 +120,23 @@ def test_a_grey_picture_labelled_as_colour_is_refused():
         Hevc().decode(annexb.HEVC.close(picture, Layout(0, 0, Source.RGB)))
 
 
-def test_a_huge_vvc_picture_never_reaches_the_decoder(monkeypatch):
+@pytest.mark.parametrize(
+    ("kind", "before_size"),
+    [
+        (16, "00000100000"),
+        (15, f"{0:016b}00"),
+        # Two sublayers, constraints with six more bits, a sublayer's level and a sub-profile.
+        (15, f"{0b001_0101_1:016b}{'1' * 90}{6:08b}{'1' * 6}{0x80FF01:024b}{'1' * 32}011"),
+    ],
+    ids=["picture", "sequence", "sequence with every option"],
+)
+def test_a_huge_vvc_picture_never_reaches_the_decoder(kind, before_size, monkeypatch):
     monkeypatch.delattr("vcm_lightning.codecs.video.open_context")
     side = f"{20_000 + 1:029b}"
-    payload = int(f"00000100000{side}{side}100", 2).to_bytes(9)
-    stream = annexb.VVC.close(b"\0\0\0\1\0\x81" + payload, Layout(0, 0, Source.RGB))
+    bits = f"{kind << 3 | 1:016b}{before_size}{side}{side}1"
+    stream = annexb.VVC.close(
+        b"\0\0\0\1" + np.packbits(list(map(int, bits))).tobytes(), Layout(0, 0, Source.RGB)
+    )
     with pytest.raises(VcmError, match="20000×20000"):
         Vvc().decode(stream)
 

@@ -17,6 +17,11 @@ _LAST_BYTES = {source: source.value << 6 | 0b0010_0000 for source in Source}
 _SOURCES = {byte: source for source, byte in _LAST_BYTES.items()}
 
 
+def content(unit: bytes) -> bytes:
+    """A unit without its start code."""
+    return unit.partition(_START_CODE)[2]
+
+
 @dataclass(frozen=True)
 class Syntax:
     """How one standard labels its NAL units.
@@ -33,12 +38,15 @@ class Syntax:
     optional: tuple[int, ...]
     closing_header: bytes
 
+    def type_of_unit(self, unit: bytes) -> int:
+        return self.type_of(int.from_bytes(content(unit)[:2]))
+
     def units(self, stream: bytes, types: Container[int]) -> list[bytes]:
         """The units of these types, each with its start code."""
         return [
             unit
             for unit in re.split(rb"(?=\0\0\0\x01|(?<!\0)\0\0\x01)", stream)[1:]
-            if self.type_of(int.from_bytes(unit.partition(_START_CODE)[2][:2])) in types
+            if self.type_of_unit(unit) in types
         ]
 
     def essential(self, stream: bytes) -> bytes:
@@ -61,19 +69,3 @@ class Syntax:
 AVC = Syntax(lambda header: header >> 8 & 31, (7, 8), (6, 9, 12), bytes([30]))
 HEVC = Syntax(lambda header: header >> 9 & 63, (32, 33, 34), (35, 38, 39, 40), bytes([56 << 1, 1]))
 VVC = Syntax(lambda header: header >> 3 & 31, (14, 15, 16), (20, 23, 24, 25), b"\0\xf1")
-
-
-def vvc_picture_sizes(stream: bytes) -> list[tuple[int, int]]:
-    """The (width, height) that each picture parameter set claims."""
-    sizes = []
-    for unit in VVC.units(stream, [16]):
-        payload = unit.partition(_START_CODE)[2][2:32].replace(b"\0\0\3", b"\0\0")
-        bits = "".join(f"{byte:08b}" for byte in payload)[11:]  # Two identifiers and a flag.
-        width, bits = _exp_golomb(bits)
-        sizes.append((width, _exp_golomb(bits)[0]))
-    return sizes
-
-
-def _exp_golomb(bits: str) -> tuple[int, str]:
-    end = 2 * (len(bits) - len(bits.lstrip("0"))) + 1
-    return int(bits[:end] or "1", 2) - 1, bits[end:]

@@ -2,6 +2,7 @@
 
 import operator
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -66,6 +67,13 @@ class Codec(ABC):
         """The whole file that a sender would write. Its length is the rate."""
         self._check_image(image)
         return self._encode(image, self.check_quality(quality))
+
+    def encode_many(self, jobs: Sequence[tuple[NDArray, int]]) -> Iterator[tuple[int, bytes]]:
+        """The index of each (image, quality) with what `encode` gives for it, in any order.
+
+        A codec overrides this if images cost less together.
+        """
+        return enumerate(self.encode(image, quality) for image, quality in jobs)
 
     def check_quality(self, quality: int) -> int:
         low, high = sorted((self.scale.best, self.scale.worst))

@@ -14,6 +14,10 @@ SOURCE, STREAM = "source.yuv", "stream.bin"
 """The names of an encoder's input and output, in its working folder."""
 
 
+class HungEncoder(VcmError):
+    """Unlike other failures, it is too slow to try again in another way."""
+
+
 def locate(name: str) -> str:
     """An absolute path, because the encoder runs in another folder."""
     return str(Path(shutil.which(name) or name).absolute())
@@ -24,18 +28,18 @@ def version_in(label: str, log: str) -> str:
     return found[1] if found else "of unknown version"
 
 
-def time_limit(pixels: int, seconds_per_megapixel: float) -> float:
-    """The seconds after which an encoder counts as hung."""
+def time_limit(pixels: int, seconds_per_megapixel: float, pictures: int = 1) -> float:
+    """The seconds after which an encoder of so many pictures of this size counts as hung."""
     setting = os.environ.get("VCM_ENCODER_TIMEOUT")
     if not setting:
-        return 60 + seconds_per_megapixel * pixels / 1e6
+        return 60 + seconds_per_megapixel * pictures * pixels / 1e6
     try:
         seconds = float(setting)
     except ValueError:
         seconds = 0
     if not 0 < seconds <= 1e6:
         raise VcmError(f"VCM_ENCODER_TIMEOUT={setting}: not between 0 and a million seconds")
-    return seconds
+    return min(seconds * pictures, 1e6)  # A longer wait overflows the system's timer.
 
 
 def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[bytes, str]:
@@ -58,7 +62,7 @@ def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[
             )
             stream = (folder / STREAM).read_bytes() if (folder / STREAM).exists() else b""
     except subprocess.TimeoutExpired:
-        raise VcmError(
+        raise HungEncoder(
             f"{program}: no result after {seconds:.4g} s; VCM_ENCODER_TIMEOUT sets this limit"
         ) from None
     except OSError as error:

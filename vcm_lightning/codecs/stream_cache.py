@@ -30,22 +30,23 @@ def encode_all(
     It works on the calling thread, and any number of threads and processes may call it at once.
     """
     if not (cache and codec.slow):
-        return [codec.encode(image, quality) for image, quality in jobs]
+        return [stream for _, stream in sorted(codec.encode_many(jobs))]
     folder, limit = cache_folder("streams"), cache_limit()
     settings = json.dumps(codec.settings(), sort_keys=True)
     encoder = _FORMAT, type(codec).__module__, type(codec).__qualname__, settings, codec.describe()
-    streams = []
+    entries = []
     for image, quality in jobs:
         pixels = image.shape, image.dtype.str, image.tobytes()
         key = digest(encoder, codec.check_quality(quality), *pixels)
-        entry = folder / key[:2] / key
-        stream = _read(entry)
-        if stream is None:
-            stream = codec.encode(image, quality)
-            with suppress(OSError):
-                _write(entry, stream, limit)
-        streams.append(stream)
-    return streams
+        entries.append(folder / key[:2] / key)
+    distinct = dict(zip(entries, jobs, strict=True))
+    streams = {entry: stream for entry in distinct if (stream := _read(entry)) is not None}
+    missing = [entry for entry in distinct if entry not in streams]
+    for index, stream in codec.encode_many([distinct[entry] for entry in missing]):
+        streams[missing[index]] = stream
+        with suppress(OSError):
+            _write(missing[index], stream, limit)
+    return [streams[entry] for entry in entries]
 
 
 def _pack(stream: bytes) -> bytes:

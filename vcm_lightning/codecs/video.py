@@ -9,7 +9,14 @@ from numpy.typing import NDArray
 from vcm_lightning import images
 from vcm_lightning.codecs.annexb import Syntax
 from vcm_lightning.codecs.base import Codec
-from vcm_lightning.codecs.planes import SMALLEST_SIDE, Planes, Source, from_planes, to_planes
+from vcm_lightning.codecs.planes import (
+    SMALLEST_SIDE,
+    Layout,
+    Planes,
+    Source,
+    from_planes,
+    to_planes,
+)
 from vcm_lightning.errors import VcmError
 
 if TYPE_CHECKING:
@@ -44,7 +51,11 @@ class VideoCodec(Codec):
 
     def _encode(self, image: NDArray, quality: int) -> bytes:
         planes, layout = to_planes(image)
-        stream = self.syntax.essential(self._encode_planes(planes, quality))
+        return self._finish(self._encode_planes(planes, quality), layout)
+
+    def _finish(self, written: bytes, layout: Layout) -> bytes:
+        """Our stream, from what the encoder wrote for one picture."""
+        stream = self.syntax.essential(written)
         if not 0 < self.header_bits(stream) < 8 * len(stream):
             raise VcmError(f"the {self.name} encoder wrote no picture")
         return self.syntax.close(stream, layout)

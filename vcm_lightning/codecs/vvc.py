@@ -1,11 +1,15 @@
 """VVC from VVenC inside ffmpeg, or from the user's own build of VTM."""
 
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from vcm_lightning.codecs import annexb, vtm, vvenc
+from numpy.typing import NDArray
+
+from vcm_lightning.codecs import annexb, vtm, vvc_headers, vvenc
 from vcm_lightning.codecs.base import QualityScale
-from vcm_lightning.codecs.planes import Planes
+from vcm_lightning.codecs.planes import Planes, to_planes
 from vcm_lightning.codecs.programs import locate
 from vcm_lightning.codecs.video import VideoCodec
 from vcm_lightning.errors import VcmError
@@ -46,6 +50,24 @@ class Vvc(VideoCodec):
             return vtm.describe(self.vtm, self.vtm_config)
         return f"{vvenc.describe(vvenc.find_ffmpeg())}, preset {self.preset}"
 
+    def encode_many(self, jobs: Sequence[tuple[NDArray, int]]) -> Iterator[tuple[int, bytes]]:
+        """Pictures of one shape and QP share a run of VVenC, whose start is slow."""
+        if self.vtm:
+            yield from super().encode_many(jobs)
+            return
+        groups = defaultdict(list)
+        for index, (image, quality) in enumerate(jobs):
+            self._check_image(image)
+            groups[image.shape, self.check_quality(quality)].append(index)
+        for (shape, qp), indices in groups.items():
+            self.describe()
+            most = vvenc.most_pictures(shape[0] * shape[1])
+            for start in range(0, len(indices), most):
+                run = indices[start : start + most]
+                pictures, layouts = zip(*(to_planes(jobs[index][0]) for index in run), strict=True)
+                written = vvenc.encode_many(vvenc.find_ffmpeg(), self.preset, pictures, qp)
+                yield from zip(run, map(self._finish, written, layouts), strict=True)
+
     def _encode_planes(self, planes: Planes, qp: int) -> bytes:
         self.describe()  # Once a process: a missing encoder is reported with what to install.
         if self.vtm and self.vtm_config:
@@ -54,6 +76,6 @@ class Vvc(VideoCodec):
 
     def _decode_planes(self, stream: bytes, limit: int) -> Planes:
         # The decoder sizes its tables before it applies its own limit.
-        for width, height in annexb.vvc_picture_sizes(stream):
+        for width, height in vvc_headers.picture_sizes(stream):
             self._check_size(width, height, limit)
         return super()._decode_planes(stream, limit)

@@ -1,13 +1,16 @@
 """VVenC, the fast VVC encoder, through the ffmpeg program that imageio-ffmpeg finds."""
 
+from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
 
+from vcm_lightning.codecs import vvc_headers
 from vcm_lightning.codecs.planes import BLANK, NEUTRAL_CHROMA, Planes, raw_bytes
 from vcm_lightning.codecs.programs import (
     SOURCE,
     STREAM,
+    HungEncoder,
     locate,
     run_encoder,
     time_limit,
@@ -25,6 +28,8 @@ _PARAMETERS = (
     "range=full:hrdparameterspresent=0:aspectratioinfopresent=0:sar=0x0",
 )
 _BUFFER_FULL = "error in an external library"  # All that ffmpeg says about it.
+_ALL_IDR = "decodingrefreshtype=idr_no_radl"  # Every picture is then coded as a first one is.
+_RUN_PIXELS = 2_000_000  # This bounds memory and temporary files; longer runs gain nothing.
 
 
 def find_ffmpeg() -> str:
@@ -38,7 +43,7 @@ def find_ffmpeg() -> str:
 
 def encode(ffmpeg: str, preset: str, planes: Planes, qp: int) -> bytes:
     try:
-        return _run(ffmpeg, preset, planes, qp)[0]
+        return _run(ffmpeg, preset, [planes], qp)[0]
     except VcmError as error:
         if _BUFFER_FULL not in str(error):
             raise
@@ -51,16 +56,35 @@ def encode(ffmpeg: str, preset: str, planes: Planes, qp: int) -> bytes:
         for plane, step in zip(planes, (1, 2, 2), strict=False)
     ]
     crop = f"conformancewindowmode=3:confwinbottom={rows}:confwinright={columns}"
-    return _run(ffmpeg, preset, taller, qp, crop)[0]
+    return _run(ffmpeg, preset, [taller], qp, crop)[0]
+
+
+def most_pictures(pixels: int) -> int:
+    """How many pictures of this size `encode_many` takes."""
+    return max(1, min(_RUN_PIXELS // pixels, vvc_headers.MOST_PICTURES))
+
+
+def encode_many(ffmpeg: str, preset: str, pictures: Sequence[Planes], qp: int) -> list[bytes]:
+    """What `encode` gives for each of these pictures of one shape, from one run if possible."""
+    if len(pictures) > 1:
+        try:
+            streams = vvc_headers.separate(_run(ffmpeg, preset, pictures, qp, _ALL_IDR)[0])
+            if len(streams) == len(pictures):
+                return streams
+        except HungEncoder:
+            raise
+        except VcmError:
+            pass  # Alone, a picture can recover from a full buffer, or gives its own error.
+    return [encode(ffmpeg, preset, planes, qp) for planes in pictures]
 
 
 @cache
 def describe(ffmpeg: str) -> str:
     try:
-        _, log = _run(ffmpeg, "faster", BLANK, 32, log_level="verbose")
+        _, log = _run(ffmpeg, "faster", [BLANK], 32, log_level="verbose")
     except VcmError:
         try:  # Again without the chatter, which buries the reason.
-            _, log = _run(ffmpeg, "faster", BLANK, 32)
+            _, log = _run(ffmpeg, "faster", [BLANK], 32)
         except VcmError as error:
             raise VcmError(f"vvc needs a working libvvenc: {_INSTALL} ({error})") from error
     library, program = version_in("libvvenc version:", log), version_in("ffmpeg version", log)
@@ -68,13 +92,19 @@ def describe(ffmpeg: str) -> str:
 
 
 def _run(
-    ffmpeg: str, preset: str, planes: Planes, qp: int, *extra: str, log_level: str = "error"
+    ffmpeg: str,
+    preset: str,
+    pictures: Sequence[Planes],
+    qp: int,
+    *extra: str,
+    log_level: str = "error",
 ) -> tuple[bytes, str]:
-    height, width = planes[0].shape
+    height, width = pictures[0][0].shape
     parameters = ":".join(_PARAMETERS + extra)
-    if len(planes) == 1:
+    if len(pictures[0]) == 1:
         # The wrapper takes only 4:2:0, and ffmpeg's own conversion would squeeze the range.
-        planes = planes + 2 * [np.full((height // 2, width // 2), NEUTRAL_CHROMA, np.uint16)]
+        chroma = 2 * [np.full((height // 2, width // 2), NEUTRAL_CHROMA, np.uint16)]
+        pictures = [planes + chroma for planes in pictures]
         parameters += ":chromaformatidc=400"
     command = [
         *(ffmpeg, "-nostdin", "-loglevel", log_level, "-filter_threads", "1"),
@@ -83,4 +113,5 @@ def _run(
         *("-c:v", "libvvenc", "-threads", "1", "-preset", preset, "-qp", str(qp), "-qpa", "0"),
         *("-vvenc-params", parameters, "-f", "vvc", STREAM),
     ]
-    return run_encoder(command, raw_bytes(planes), time_limit(width * height, 2_000))
+    source = b"".join(map(raw_bytes, pictures))
+    return run_encoder(command, source, time_limit(width * height, 2_000, len(pictures)))
