@@ -4,6 +4,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 
+def write_blank(path, size=(40, 30)):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    Image.new("L", size).save(path)
+
+
 def write_voc(path, size, objects):
     """`objects` are (name, xmin, ymin, xmax, ymax) as VOC counts, then any more XML."""
     entries = "".join(
