@@ -22,7 +22,11 @@ SHIPPED = sorted(
     for path in configs.FOLDER.glob("*/*.yaml")
     if path.parent.name != "steel"
 )
-OTHER_TASKS = [name for name in SHIPPED if "tasks." in (configs.FOLDER / name).read_text()]
+OTHER_TASKS = [
+    name
+    for name in SHIPPED
+    if "cityscapes" in name or "Detection" in (configs.FOLDER / name).read_text()
+]
 
 
 @pytest.fixture(autouse=True)

@@ -187,7 +187,12 @@ def faster_rcnn_resnet18(classes: int, pretrained: bool = True) -> FasterRcnn:
 def resnet_backbone(name: str, pretrained: bool, frozen_norms: bool, **layout: Any) -> nn.Module:
     """The stem and the first stage never train, as is usual in detection."""
     backbone = timm.create_model(
-        name, pretrained, features_only=True, out_indices=(1, 2, 3, 4), **layout
+        name,
+        pretrained,
+        features_only=True,
+        out_indices=(1, 2, 3, 4),
+        zero_init_last=not frozen_norms,
+        **layout,
     )
     freeze(backbone, ["conv1", "bn1", "layer1"])
     if frozen_norms:  # Two large images make a poor batch to normalise by.

@@ -130,7 +130,7 @@ class ModelOptions:
             if given[name] != weights.stated[name]:
                 stated = weights.stated[name]
                 raise VcmError(f"{weights.path}: was made with {name} {stated}, not {given[name]}")
-        known = dict.fromkeys(SPLIT_FIELDS) | weights.stated | given
+        known: dict[str, Any] = dict.fromkeys(SPLIT_FIELDS) | weights.stated | given
         known["white"] = known.get("white") or data.rule.white
         if not MODELS[self.task].resizes:
             known.setdefault("input_size", None)
