@@ -130,15 +130,6 @@ def test_bad_options_leave_no_folder_behind(defects, tmp_path, option, named):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_dry_run_prints_the_plan_and_writes_nothing(defects, tmp_path):
-    options = "--network cnn3 --procedures [t3] --speed [0.03,0.05] --dry_run --data", defects
-    plan = vcm("study finetune", *options, "--out", tmp_path / "out").succeeded().out
-    assert [line.split(": ")[1] for line in plan.splitlines()] == [
-        *("20 epochs", "no training", "107 epochs", "65 epochs")
-    ]
-    assert not (tmp_path / "out").exists()
-
-
 def test_a_study_on_two_ranks(study, defects, tmp_path):
     start = study / "runs" / "pristine" / "seed0" / "checkpoints" / "last.ckpt"
     only_test = shutil.copytree(defects, tmp_path / "data" / "test").parent

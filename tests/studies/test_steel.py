@@ -66,7 +66,7 @@ def test_the_page_has_the_papers_parts_and_keeps_names_as_text(study):
 def test_the_papers_other_networks_are_planned_as_it_says(defects, tmp_path, name):
     options = "--dry_run --data", defects, "--out", tmp_path
     plan = vcm(f"study steel/{name}", *options).succeeded().out.splitlines()
-    lengths = [line.split(": ")[1] for line in plan]
+    lengths = [line.split(": ")[1] for line in plan if ": " in line]
     assert lengths == ["20 epochs"] * 8 + ["20 epochs, each over 7 qualities"]
 
 

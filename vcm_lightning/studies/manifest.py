@@ -12,9 +12,11 @@ Manifest = dict[str, Any]
 
 
 def existing_manifest(folder: Path) -> Manifest | None:
-    """None for a folder that is free to use."""
+    """None for a folder that is free to use, as it is after a dry run that nobody followed."""
     if (folder / MANIFEST).is_file():
-        return read_json(folder / MANIFEST, FORMAT_VERSION)
+        manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
+        begun = any(path.suffix != ".yaml" for path in folder.glob("runs/*/*/*"))
+        return manifest if begun or not manifest.get("dry_run") else None
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
         raise VcmError(f"{folder}: is not empty and holds no study; choose another --out")
     return None
@@ -42,6 +44,7 @@ def extended(folder: Path, old: Manifest | None, new: Manifest) -> Manifest:
     return new | {
         "procedures": [name for name in PROCEDURES[new["settings"]["study"]] if name in procedures],
         "codecs": old["codecs"] | new["codecs"],
+        "dry_run": False,
         "versions": old["versions"],
         "hardware": old["hardware"],
     }

@@ -62,7 +62,7 @@ class StudyOptions:
         model: More arguments for the LightningModule, such as --model.optimizer sgd.
         datamodule: More arguments for the LightningDataModule, such as --datamodule.workers 4.
         trainer: Arguments for Lightning's Trainer, such as --trainer.devices 2.
-        dry_run: Check the data and print the plan, but train nothing.
+        dry_run: Check the data, and print the runs as commands instead of running them.
     """
 
     study: Literal["sweep", "finetune", "steel", "features"]

@@ -50,9 +50,13 @@ class Study:
 
     def write(self) -> None:
         """Call with the folder locked: another command may have extended it meanwhile."""
-        self.manifest.update(extended(self.folder, existing_manifest(self.folder), self.manifest))
+        old = existing_manifest(self.folder)
+        if old is None:  # An earlier dry run's commands must not run under this manifest.
+            for config in self.folder.glob("runs/*/*/*.yaml"):
+                config.unlink()
+        self.manifest.update(extended(self.folder, old, self.manifest))
         write_json(self.folder / MANIFEST, self.manifest)
-        if self.start_file and not (self.folder / self.manifest["start"]).exists():
+        if self.start_file and not (old and (self.folder / self.manifest["start"]).exists()):
             write_bytes(self.folder / self.manifest["start"], self.start_file)
         data = self.catalogue
         with replacing(self.folder / IMAGE_FACTS) as file:
@@ -106,6 +110,7 @@ def prepare(options: StudyOptions) -> Study:
         "procedures": options.wanted_procedures(),
         "anchor": ANCHORS[options.study],
         "max_drop": options.max_drop,
+        "dry_run": options.dry_run,
         "start": start,
         "card": card,
         "data": _data_facts(catalogue),
@@ -114,8 +119,7 @@ def prepare(options: StudyOptions) -> Study:
         "hardware": _hardware(cli),
     }
     manifest = extended(folder, old, json.loads(json.dumps(manifest)))
-    devices = cli.trainer.num_devices * cli.trainer.num_nodes
-    return Study(options, folder, manifest, catalogue, origin, devices, start_file)
+    return Study(options, folder, manifest, catalogue, origin, cli.trainer.num_devices, start_file)
 
 
 def _base_config(options: StudyOptions, root: Path) -> Config:

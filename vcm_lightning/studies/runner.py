@@ -1,8 +1,10 @@
 """Runs a study's plan. A step is done when its file exists, so running again resumes."""
 
+import shlex
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -26,14 +28,13 @@ Work = TypeVar("Work")
 
 
 def run_study(options: StudyOptions) -> None:
-    """Prints the report's path, or with `dry_run` the plan."""
+    """Prints the report's path, or with `dry_run` the commands that are still to run."""
     study = prepare(options)
     runner = Runner(study, Planner(study).stages())
     for note in data_notes(study.manifest["data"]):
         say(note)
     if options.dry_run:
-        for job in runner.jobs:
-            print(f"{title(job.run)}: {'done' if runner.is_done(job) else length(job)}")
+        print(*runner.script(), sep="\n")
         return
     previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
@@ -71,9 +72,34 @@ class Runner:
             say(Advisor(records, None, None, float32_meter(records)).advice())
             return publish(records)
 
+    def script(self) -> Iterator[str]:
+        """A shell script that does the runs outside the study, which then finds their files."""
+        with self._lock(""):
+            self.study.write()
+        for number, stage in enumerate(filter(None, self.stages), 1):
+            yield f"# Stage {number}. The commands of a stage are independent."
+            for job in stage:
+                done = job.fit is not None and self._fitted(job)
+                yield f"# {title(job.run)}: {'done' if done else length(job)}"
+                if job.fit is not None and not self._fitted(job):
+                    yield shlex.join(["vcm", *self.steps.fit(job.run, job.start, job.fit)])
+        yield "# Last stage. Afterwards, run the study again without --dry_run."
+        runs = [job.run for job in self.jobs if job.run.listed]
+        variants = Counter(key[:2] for key in {(r.procedure, r.codec, r.variant) for r in runs})
+        for run in runs:
+            # Where validation chooses among variants, the study tests the chosen one itself.
+            splits = ["val"] * self.has_validation + ["test"] * (
+                variants[run.procedure, run.codec] == 1
+            )
+            for split in splits:
+                if not self._has(run, f"{split}.npz"):
+                    yield shlex.join(["vcm", *self.steps.evaluate(run, split)])
+
     def is_done(self, job: Job) -> bool:
-        fitted = job.fit is None or self._has(job.run, "fit.json")
-        return fitted and self._has(job.run, "run.json") and self._validated(job.run)
+        return self._fitted(job) and self._has(job.run, "run.json") and self._validated(job.run)
+
+    def _fitted(self, job: Job) -> bool:
+        return job.fit is None or self._has(job.run, "fit.json")
 
     def _validated(self, run: Run) -> bool:
         return not self.has_validation or not run.listed or self._has(run, "val.npz")
@@ -81,21 +107,23 @@ class Runner:
     def _fit_and_validate(self, job: Job) -> None:
         if self.is_done(job):
             return
-        if job.fit is not None or self.has_validation:
+        if not (self._fitted(job) and self._validated(job.run)):
             # Validating afterwards, and testing at the end, take about an epoch each.
             waiting = [other.epochs + 2 for other in self.jobs if not self.is_done(other)]
             self.progress.begin(f"{title(job.run)}: {length(job)}", job.epochs + 2, waiting)
         job.run.write(self.folder)
-        if job.fit is not None and not self._has(job.run, "fit.json"):
-            self.steps.fit(job.run, job.start, job.fit)
+        if job.fit is not None:
+            if not self._fitted(job):
+                self.steps.run(self.steps.fit(job.run, job.start, job.fit))
+            self.steps.slim(job.run)
         if not self._validated(job.run):
-            self.steps.evaluate(job.run, "val")
+            self.steps.run(self.steps.evaluate(job.run, "val"))
 
     def _test(self, run: Run, ready: list[Run]) -> None:
         if not self._has(run, "test.npz"):
             waiting = [len(other.qualities) for other in ready if not self._has(other, "test.npz")]
             self.progress.begin(f"Testing {title(run)}", len(run.qualities), waiting)
-            self.steps.evaluate(run, "test")
+            self.steps.run(self.steps.evaluate(run, "test"))
 
     def _share(
         self, work: Sequence[Work], run_of: Callable[[Work], Run], do: Callable[[Work], None]

@@ -60,20 +60,40 @@ class Steps:
     root: str | None = None
     devices: int = 1
 
-    def fit(self, run: Run, start: str | None, procedure: Config) -> None:
-        last = self.folder / run.folder / "checkpoints" / "last.ckpt"
+    def fit(self, run: Run, start: str | None, procedure: Config) -> list[str]:
+        """Writes the step's config and gives its arguments, as `evaluate` does."""
+        last = self._last(run)
         resume = {"ckpt_path": str(last)} if last.exists() else {}
-        self._run("fit", run.folder, merged(self._config(run, start), procedure, resume))
-        drop_training_state(last)
+        return self._write("fit", run.folder, merged(self._config(run, start), procedure, resume))
 
-    def evaluate(self, run: Run, split: str) -> None:
-        config = self._config(run, run.weights)
-        self._run("validate" if split == "val" else "test", run.folder, config)
+    def evaluate(self, run: Run, split: str) -> list[str]:
+        command = "validate" if split == "val" else "test"
+        return self._write(command, run.folder, self._config(run, run.weights))
+
+    def run(self, args: list[str]) -> None:
+        """On this machine alone: other machines take part only through a scheduler."""
+        args = [*args, "--trainer.num_nodes=1"]
+        if self.devices == 1:
+            run_lightning(args, StringIO())
+            gc.collect()  # A trainer is full of cycles, and holds weights and workers until then.
+            return
+        # DDP starts its other ranks by running the same command line again.
+        launch = [sys.executable, "-m", "vcm_lightning", *args]
+        with subprocess.Popen(launch, stdout=subprocess.DEVNULL) as process:
+            try:
+                process.wait()
+            finally:
+                process.terminate()
+        if process.returncode:
+            raise VcmError(f"{args[2]}: vcm {args[0]} failed; the same study command resumes it")
+
+    def slim(self, run: Run) -> None:
+        drop_training_state(self._last(run))
 
     def test_in_float32(self, run: Run, quality: int, folder: str) -> None:
         config = self._config(run, run.weights)
         config["trainer"] = {"precision": "32-true", "devices": 1, "enable_progress_bar": False}
-        self._run("test", folder, merged(config, arguments(data=_tested([quality]))))
+        self.run(self._write("test", folder, merged(config, arguments(data=_tested([quality])))))
 
     def model_of(self, run: Run, quality: int) -> Model:
         """The weights that served this quality."""
@@ -100,7 +120,7 @@ class Steps:
         own = {"model": run.model, "seed_everything": run.seed}
         return merged(quiet, self.manifest["config"], arguments(model, data), own)
 
-    def _run(self, command: str, name: str, config: Config) -> None:
+    def _write(self, command: str, name: str, config: Config) -> list[str]:
         folder = self.folder.absolute() / name
         logger = {
             "class_path": "lightning.pytorch.loggers.TensorBoardLogger",
@@ -109,20 +129,10 @@ class Steps:
         path = folder / f"{command}.yaml"
         config = merged(config, arguments(default_root_dir=str(folder), logger=logger))
         write_bytes(path, yaml.safe_dump(config).encode())
-        args = [command, "--config", str(path)]
-        if self.devices == 1:
-            run_lightning(args, StringIO())
-            gc.collect()  # A trainer is full of cycles, and holds weights and workers until then.
-            return
-        # DDP starts its other ranks by running the same command line again.
-        launch = [sys.executable, "-m", "vcm_lightning", *args]
-        with subprocess.Popen(launch, stdout=subprocess.DEVNULL) as process:
-            try:
-                process.wait()
-            finally:
-                process.terminate()
-        if process.returncode:
-            raise VcmError(f"{path}: vcm {command} failed; the same study command resumes it")
+        return [command, "--config", str(path)]
+
+    def _last(self, run: Run) -> Path:
+        return self.folder.absolute() / run.folder / "checkpoints" / "last.ckpt"
 
 
 def _tested(qualities: list[int]) -> Config:
