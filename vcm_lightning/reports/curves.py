@@ -68,8 +68,8 @@ def _plot_rates(
         if pristine := [
             points[PRISTINE][_SCORE] for points in means.values() if PRISTINE in points
         ]:
-            dotted = {"color": "grey", "linewidth": 1, "linestyle": (0, (1, 3))}
-            axes.axhline(max(pristine), label="best pristine", **dotted)
+            dots = 0, (1, 3)
+            axes.axhline(max(pristine), color="grey", lw=1, linestyle=dots, label="best pristine")
             axes.update_datalim([(1, max(pristine))], updatex=False)
             axes.autoscale_view()
         drawn = [

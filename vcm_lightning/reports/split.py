@@ -11,7 +11,8 @@ from vcm_lightning.results.records import COSTS, FORMAT_VERSION, FRAMES, Records
 
 
 def detection_section(comparison: Comparison) -> Section:
-    records, tables = comparison.records, []
+    records = comparison.records
+    tables: list[Table] = []
     metrics = list(records.scoring.metrics)
     for entry, curves in comparison.curves.items():
         points = [p for p in comparison.points(entry) if p.record.run.seed in curves]

@@ -78,6 +78,8 @@ def prepare(options: StudyOptions) -> Study:
         raise VcmError(f"{options.out}: is inside the data's folder; choose another --out")
     if old is not None:
         options.trainer.setdefault("precision", old["settings"]["precision"])
+    if options.study == "features":  # As it tests in any case, so that the record is true.
+        options.trainer.setdefault("precision", "32-true")
     codecs = {name: _codec_facts(name, options) for name in several(options.codec)}
     if "msfc" in options.wanted_procedures():
         codecs[defaults.MSFC_CODEC] = _coding(codec := create_codec(defaults.MSFC_CODEC))
