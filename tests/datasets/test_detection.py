@@ -164,6 +164,12 @@ def test_classes_select_rename_and_merge(tmp_path):
     assert listing.samples[0].label.classes.tolist() == [1, 1, 0]
 
 
+def test_names_that_look_the_same_are_one_class():
+    found = ["A", "a", "caf\xe9 table", "cafe\u0301\xa0table"]
+    assert list(choose_classes(found, None)[1].values()) == [0, 1, 2, 2]
+    assert choose_classes(found, ["a", "A"])[1] == {"a": 0, "A": 1}
+
+
 def test_other_sets_names_meet_cocos():
     found = ["Computer mouse", "Mouse", "Tree", "aeroplane", "cell_phone", "pottedplant"]
     classes, indices = choose_classes(found, "coco")

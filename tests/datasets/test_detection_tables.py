@@ -144,6 +144,7 @@ def test_csv_as_spreadsheets_save_it(tmp_path, text):
         ("0.25", "left", "line 2: XMin is 'left'"),
         ("0.25", "0,25", "line 2: has 10 cells"),
         (",0.5,-1", "", "line 4: has 7 cells"),
+        ("ImageID", "Image", "needs the columns ImageID"),
         ("YMax", "Bottom", "no column YMax"),
         ("absent", "1.23457E+15", "line 3: .*keep it as text"),
         ("absent", "é", "save it as UTF-8"),

@@ -1,6 +1,7 @@
 """Selecting and renaming a data set's classes, so that they meet a detector's."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from difflib import get_close_matches
 from typing import Literal
@@ -34,7 +35,8 @@ def choose_classes(
 ) -> tuple[tuple[str, ...], dict[str, int]]:
     """The classes, and the index of each of the data's names that is kept."""
     if chosen is None:
-        return tuple(found), {name: index for index, name in enumerate(found)}
+        position = {name: index for index, name in enumerate(dict.fromkeys(map(_tidy, found)))}
+        return tuple(position), {name: position[_tidy(name)] for name in found}
     spellings = defaultdict(list)
     for name in found:
         spellings[_plain(name)].append(name)
@@ -47,6 +49,8 @@ def choose_classes(
     else:
         entries = [(name, sources or [name]) for name, sources in map(_parse, chosen)]
     classes = tuple(name for name, _ in entries)
+    # Spellings that are both listed, such as the letters "A" and "a", stay apart.
+    listed = {source for _, sources in entries for source in sources}
     indices: dict[str, int] = {}
     for index, (name, sources) in enumerate(entries):
         if not name or name in classes[:index]:
@@ -56,12 +60,18 @@ def choose_classes(
                 nearest = ", ".join(get_close_matches(source, found, 3, 0))
                 raise VcmError(f"classes: the data has no {source!r}; its nearest are {nearest}")
             for spelling in spellings[_plain(source)]:
-                if indices.setdefault(spelling, index) != index:
+                ours = spelling == source or spelling not in listed
+                if ours and indices.setdefault(spelling, index) != index:
                     raise VcmError(f"classes: the data's {spelling!r} is given to two classes")
     if not indices:
         raise VcmError(f"classes: selects none of the data's classes, such as {found[0]!r}")
     return classes, indices
 
 
+def _tidy(name: str) -> str:
+    """Without the differences that cannot be seen."""
+    return " ".join(unicodedata.normalize("NFKC", name).split())
+
+
 def _plain(name: str) -> str:
-    return re.sub(r"[\s_-]", "", name.casefold())
+    return re.sub(r"[\s_-]", "", _tidy(name).casefold())

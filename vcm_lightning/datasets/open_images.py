@@ -35,6 +35,8 @@ def read_open_images(files: list[Path], others: list[Path], index: ImageIndex) -
     names, classes = _descriptions(described)
     columns = {path: _columns(path) for path in files if path not in described}
     with_boxes = [path for path, own in columns.items() if _has_corners(own)]
+    if not with_boxes:
+        raise VcmError(f"{files[0]}: needs the columns ImageID, LabelName, {', '.join(_CORNERS)}")
     with_labels = [
         path
         for path, own in columns.items()
