@@ -8,8 +8,9 @@ from PIL import Image
 
 from vcm_lightning.batch import FRESH_VIEW
 from vcm_lightning.datamodules.targets import ClassTarget
+from vcm_lightning.datasets.frames import LazyArray
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import Pixels, resize, size_of
+from vcm_lightning.images import Pixels, mirrored, resize, size_of
 
 
 @dataclass(frozen=True)
@@ -45,39 +46,46 @@ class Augmentation:
             return 0
         return (1 + self.flip) * (1 + self.flip_vertical)
 
-    def apply(self, image: Pixels, target: ClassTarget, seed: int) -> tuple[Pixels, int]:
+    def apply(
+        self, image: Pixels | LazyArray, target: ClassTarget, seed: int
+    ) -> tuple[Pixels, int]:
         """The changed image and the view's number. The target is changed alike, in place."""
-        target.resize(size_of(image))
+        size = image.shape[1], image.shape[0]
+        target.resize(size)
         if self.view_count == 1:
-            return image, 0
+            return np.asarray(image), 0
         random = np.random.default_rng(seed)
         resampled = not self.sharp or random.random() >= self.sharp
         if self.rotate and resampled:
-            image = _rotate(image, target, random.uniform(-self.rotate, self.rotate))
+            image = _rotate(np.asarray(image), target, random.uniform(-self.rotate, self.rotate))
         if not self.view_count:
             zoom = random.uniform(*self.zoom) if resampled else 1.0
-            image = self._zoom_and_crop(image, target, zoom, random)
+            # Only the part that will be kept is read and scaled.
+            window, kept = self._crop(size, zoom, random)
+            target.cut(window, size)
+            target.resize(kept)
+            image = resize(image[window], kept)
+        image = np.asarray(image)
         across, down = (bool(on and random.integers(2)) for on in (self.flip, self.flip_vertical))
         if across:
+            image = mirrored(image)
             target.mirror(1)
         if down:
+            image = image[::-1]
             target.mirror(0)
         view = across + (1 + self.flip) * down if self.view_count else FRESH_VIEW
-        return np.ascontiguousarray(image[:: -1 if down else 1, :: -1 if across else 1]), view
+        return np.ascontiguousarray(image), view
 
-    def _zoom_and_crop(
-        self, image: Pixels, target: ClassTarget, zoom: float, random: np.random.Generator
-    ) -> Pixels:
-        """Cuts out the part that will be kept, and scales that alone."""
-        whole = np.array(size_of(image))
+    def _crop(
+        self, size: tuple[int, int], zoom: float, random: np.random.Generator
+    ) -> tuple[tuple[slice, slice], tuple[int, int]]:
+        """The window to cut out, and the size to scale it to."""
+        whole = np.array(size)
         kept = np.clip(np.rint(whole * zoom), 1, self.crop or whole).astype(int)
         extent = np.clip(np.rint(kept / zoom), 1, whole).astype(int)
         left, top = random.integers(whole - extent + 1)
         window = np.s_[top : top + extent[1], left : left + extent[0]]
-        size = int(kept[0]), int(kept[1])
-        target.cut(window, size_of(image))
-        target.resize(size)
-        return resize(image[window], size)
+        return window, (int(kept[0]), int(kept[1]))
 
 
 def _rotate(image: Pixels, target: ClassTarget, degrees: float) -> Pixels:

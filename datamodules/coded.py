@@ -17,6 +17,7 @@ from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, create_codec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.dataset import CodedDataset
+from vcm_lightning.datamodules.parcels import ship
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
@@ -213,19 +214,15 @@ class CodedDataModule(LightningDataModule):
             # On a CPU the network already uses every core, so threads take turns with it.
             workers = 0 if self._on_cpu() else min(cores - 1, MOST_WORKERS)
             workers = min(workers, len(sampler) // (2 * batch_size))
-        large = math.prod(self.catalogue.sizes[0]) > LEAST_PIXELS_FOR_THREADS
+        large = np.prod(self.catalogue.sizes, axis=1).mean() > LEAST_PIXELS_FOR_THREADS
         threaded = self.codec.slow or (large and not workers)
         return DataLoader(
             self.dataset(self._card(), max(1, cores // max(workers, 1)) if threaded else 1),
             batch_size=batch_size,
             sampler=sampler,
             num_workers=workers,
-            collate_fn=_whole_batch,
+            collate_fn=ship,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             drop_last=drop_last,
             persistent_workers=workers > 0 and self.trainer.state.fn == "fit",
         )
-
-
-def _whole_batch(batch: Any) -> Any:
-    return batch

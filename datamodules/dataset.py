@@ -1,6 +1,7 @@
 """The path of an image: source, augmentation, codec, receiver's resize."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from torch.utils.data import Dataset
 from vcm_lightning.batch import FRESH_VIEW, Batch, Request
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, encode_all
+from vcm_lightning.codecs.pillow import PillowCodec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.listing import IGNORE
@@ -20,6 +22,9 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.hardware import in_threads
 from vcm_lightning.images import Pixels, size_of, with_planes
 from vcm_lightning.qualities import PRISTINE
+
+MOST_PIXELS_AT_ONCE = 4_000_000
+"""A thread codes its images in runs of about this size. A whole batch may not fit in memory."""
 
 
 class _Version(NamedTuple):
@@ -29,6 +34,7 @@ class _Version(NamedTuple):
 
 
 class _View(NamedTuple):
+    qualities: tuple[int, ...]
     image: Pixels
     target: NDArray
     number: int
@@ -87,43 +93,54 @@ class CodedDataset(Dataset[Batch]):
         )
 
     def _items(self, requests: Sequence[Request]) -> list[_Item]:
-        views = [self._view(request) for request in requests]
-        # All at once, since an encoder that is a program of its own is slow to start.
+        items: list[_Item] = []
+        views, pixels = [], 0
+        for count, request in enumerate(requests, 1):
+            views.append(self._view(request))
+            pixels += math.prod(size_of(views[-1].image))
+            if pixels >= MOST_PIXELS_AT_ONCE or count == len(requests):
+                items += self._coded(views)
+                views, pixels = [], 0
+        return items
+
+    def _coded(self, views: list[_View]) -> Iterator[_Item]:
+        """All at once, since an encoder that is a program of its own is slow to start."""
         jobs = [
-            (view.image, quality)
-            for view, request in zip(views, requests, strict=True)
-            for quality in request.qualities
-            if self._codes(quality)
+            (v.image, quality) for v in views for quality in v.qualities if self._codes(quality)
         ]
         streams = iter(encode_all(self.codec, jobs, cache=views[0].number != FRESH_VIEW))
-        items = []
-        for (image, target, number), request in zip(views, requests, strict=True):
+        for qualities, image, target, number in views:
             versions = [
                 self._received(image, next(streams) if self._codes(quality) else None)
-                for quality in request.qualities
+                for quality in qualities
             ]
-            items.append(_Item(versions, target, number, image.shape[0] * image.shape[1]))
-        return items
+            yield _Item(versions, target, number, math.prod(size_of(image)))
 
     def _codes(self, quality: int) -> bool:
         return self.codes_images and quality != PRISTINE
 
     def _view(self, request: Request) -> _View:
-        image, target = self.sources[request.image]
-        number = 0
-        if request.seed is not None:
-            image, number = self.augmentation.apply(image, target, request.seed)
+        source, target = self.sources[request.image]
+        if request.seed is None:
+            image, number = np.asarray(source), 0
+        else:
+            image, number = self.augmentation.apply(source, target, request.seed)
         target.relabel(self.relabel)
-        return _View(image, target.values, number)
+        return _View(request.qualities, image, target.values, number)
 
     def _received(self, pristine: Pixels, stream: bytes | None) -> _Version:
         if stream is None:
             return _Version(self.card.receive(pristine), 0, -1)
-        decoded = with_planes(self.codec.decode(stream), self.sources.rule.planes)
         header_bits = self.codec.header_bits(stream)
-        return _Version(
-            self.card.receive(decoded), 8 * len(stream), -1 if header_bits is None else header_bits
-        )
+        image = self.card.receive(self._decoded(stream))
+        return _Version(image, 8 * len(stream), -1 if header_bits is None else header_bits)
+
+    def _decoded(self, stream: bytes) -> Pixels:
+        codec, planes, size = self.codec, self.sources.rule.planes, self.card.input_size
+        # A subclass with a `decode` of its own must not be bypassed.
+        if size and isinstance(codec, PillowCodec) and type(codec).decode is PillowCodec.decode:
+            return codec.decode_resized(stream, min(planes, self.card.planes), size)
+        return with_planes(codec.decode(stream), planes)
 
 
 def _stack(arrays: list[NDArray], fill: int) -> Tensor:

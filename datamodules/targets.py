@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from vcm_lightning.datasets.frames import LazyArray
 from vcm_lightning.datasets.listing import IGNORE, Boxes
 from vcm_lightning.images import resize_labels
 
@@ -39,13 +40,33 @@ class ClassTarget:
 
 
 class MaskTarget(ClassTarget):
-    """A class index for each pixel."""
+    """A class index for each pixel. Only the part that is used is read."""
+
+    def __init__(self, values: NDArray | LazyArray) -> None:
+        self._values = values
+
+    @property
+    def values(self) -> NDArray:
+        self._values = np.asarray(self._values)
+        return self._values
+
+    @values.setter
+    def values(self, values: NDArray) -> None:
+        self._values = values
+
+    def relabel(self, order: NDArray) -> None:
+        # Looking up every pixel would take longer than reading the image.
+        if np.array_equal(order[:-1], np.arange(len(order) - 1)):
+            self.values = self.values.astype(order.dtype)
+        else:
+            super().relabel(order)
 
     def resize(self, size: tuple[int, int]) -> None:
-        self.values = resize_labels(self.values, size)
+        if self._values.shape[::-1] != size:
+            self.values = resize_labels(self.values, size)
 
     def cut(self, window: tuple[slice, slice], size: tuple[int, int]) -> None:
-        self.values = self.values[window]
+        self.values = self._values[window]
 
     def turn(self, matrix: Affine, size: tuple[int, int]) -> None:
         mask = Image.fromarray(self.values.astype(np.int32))

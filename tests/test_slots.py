@@ -16,3 +16,14 @@ def test_a_place_that_cannot_be_written_is_only_a_miss(tmp_path):
     slots = SlotFile(tmp_path / "file" / "slots", [4], limit=100)
     slots.write(0, b"abcd")
     assert slots.read(0) is None
+
+
+def test_part_of_a_record_is_checked_without_the_rest(tmp_path):
+    content = bytes(range(251)) * 4000
+    slots = SlotFile(tmp_path / "slots", [0, len(content)], limit=10**7)
+    slots.write(1, content)
+    for start, stop in ((0, len(content)), (5, 9), (262_140, 262_150), (900_000, len(content))):
+        assert slots.read(1, start, stop) == content[start:stop]
+    slots.path.write_bytes(slots.path.read_bytes()[:-1] + b"x")
+    assert slots.read(1, 5, 9) == content[5:9]
+    assert slots.read(1, 900_000, 900_001) is slots.read(1) is None

@@ -3,7 +3,6 @@
 import json
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,7 +12,7 @@ from tqdm import tqdm
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest, write_bytes
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import on_every_core
 
 DEFAULT_LIMIT_GB = 10
 
@@ -49,32 +48,47 @@ def trim(folder: Path, limit: int, spare: Path | None = None) -> None:
         excess -= size
 
 
+class Descriptions:
+    """What is remembered about some files, until they change.
+
+    Args:
+        kind: Names what is described, with a version. A description has to survive JSON.
+
+    Attributes:
+        stamp: Changes whenever one of the files does.
+        missing: The positions of the files that nothing is known about.
+    """
+
+    def __init__(self, root: Path, paths: Sequence[Path], kind: str) -> None:
+        self._store = cache_folder("surveys") / f"{digest(kind, str(root.resolve()))}.json"
+        try:
+            known = json.loads(self._store.read_bytes())
+        except (OSError, ValueError):
+            known = {}
+        self._keys = [_identity(path) for path in paths]
+        self._entries = [known.get(key) for key in self._keys]
+        self.stamp = digest(self._keys)
+        self.missing = [index for index, entry in enumerate(self._entries) if entry is None]
+
+    def complete(self, describe: Callable[[int], list[Any]]) -> list[list[Any]]:
+        """Every file's description. The missing ones are made on every core."""
+        if self.missing:
+            described = on_every_core(describe, self.missing)
+            progress = tqdm(described, "Checking files", len(self.missing), delay=2, leave=False)
+            for index, entry in zip(self.missing, progress, strict=True):
+                self._entries[index] = entry
+            content = json.dumps(dict(zip(self._keys, self._entries, strict=True)))
+            with suppress(OSError):
+                write_bytes(self._store, content.encode(), durable=False)
+                trim(self._store.parent, cache_limit(), spare=self._store)
+        return self._entries
+
+
 def describe_files(
     root: Path, paths: Sequence[Path], describe: Callable[[Path], list[Any]], kind: str
 ) -> list[list[Any]]:
-    """`describe(path)` for each file, on every core, remembered until the file changes.
-
-    `kind` names what is described, with a version; the description has to survive JSON.
-    """
-    store = cache_folder("surveys") / f"{digest(kind, str(root.resolve()))}.json"
-    try:
-        known = json.loads(store.read_bytes())
-    except (OSError, ValueError):
-        known = {}
-    keys = [_identity(path) for path in paths]
-    new = {key: path for key, path in zip(keys, paths, strict=True) if key not in known}
-    if new:
-        pool = ThreadPoolExecutor(usable_cores())
-        try:
-            described = pool.map(describe, new.values())
-            progress = tqdm(described, "Checking files", len(new), delay=2, leave=False)
-            known.update(zip(new, progress, strict=True))
-        finally:
-            pool.shutdown(cancel_futures=True)
-        with suppress(OSError):
-            write_bytes(store, json.dumps({key: known[key] for key in keys}).encode(), False)
-            trim(store.parent, cache_limit(), spare=store)
-    return [known[key] for key in keys]
+    """`describe(path)` for each file, on every core, remembered until the file changes."""
+    return Descriptions(root, paths, kind).complete(lambda index: describe(paths[index]))
 
 
 def _identity(path: Path) -> str:

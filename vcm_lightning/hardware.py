@@ -1,12 +1,22 @@
 """What this machine has, found without importing torch."""
 
+import multiprocessing
 import os
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+import signal
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from vcm_lightning.errors import VcmError
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
+
+LEAST_JOBS_FOR_PROCESSES = 200
+_MOST_JOBS_IN_A_MESSAGE = 32
+_inherited_work: Callable[[int], Any]
 
 
 def usable_cores() -> int:
@@ -25,3 +35,46 @@ def in_threads(
     parts = [jobs[start : start + share] for start in range(0, len(jobs), share)]
     with ThreadPoolExecutor(len(parts)) as pool:
         return [result for part in pool.map(work, parts) for result in part]
+
+
+def on_every_core(work: Callable[[int], Result], numbers: Sequence[int]) -> Iterator[Result]:
+    """`map`, in processes where they are cheap: threads that read images wait for each other.
+
+    Only forks are cheap. They also inherit `work`, which so need not be picklable.
+    """
+    cores = usable_cores()
+    if cores == 1:
+        yield from map(work, numbers)
+        return
+    pool: Executor
+    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    if can_fork and len(numbers) >= LEAST_JOBS_FOR_PROCESSES:
+        pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _adopt, (work,))
+        work = _do_inherited_work
+    else:
+        pool = ThreadPoolExecutor(cores)
+    share = min(1 + len(numbers) // (32 * cores), _MOST_JOBS_IN_A_MESSAGE)
+    try:
+        yield from pool.map(work, numbers, chunksize=share)
+    except BrokenExecutor as error:
+        raise VcmError("a worker process was killed, perhaps for lack of memory") from error
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _adopt(work: Callable[[int], Any]) -> None:
+    global _inherited_work
+    _inherited_work = work
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports it, and ends the pool.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """A pool's worker would wait for ever after a kill, and hold the locks that it inherited."""
+    multiprocessing.parent_process().join()  # type: ignore[union-attr]
+    os._exit(1)
+
+
+def _do_inherited_work(number: int) -> Any:
+    return _inherited_work(number)

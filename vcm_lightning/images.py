@@ -80,11 +80,15 @@ def with_planes(image: Pixels, planes: int) -> Pixels:
     return np.asarray(Image.fromarray(image).convert("L" if planes == 1 else "RGB"))
 
 
-def resize(image: Pixels, size: tuple[int, int]) -> Pixels:
+def resize(image: Pixels | Image.Image, size: tuple[int, int]) -> Pixels:
     """Bilinear with antialiasing, to (width, height)."""
-    if size_of(image) == size:
-        return image
-    return np.asarray(Image.fromarray(image).resize(size, Image.Resampling.BILINEAR))
+    if isinstance(image, np.ndarray):
+        if size_of(image) == size:
+            return image
+        image = Image.fromarray(image)
+    return np.asarray(
+        image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
+    )
 
 
 def resize_labels(labels: NDArray, size: tuple[int, int]) -> NDArray:
@@ -93,6 +97,13 @@ def resize_labels(labels: NDArray, size: tuple[int, int]) -> NDArray:
         return labels
     mask = Image.fromarray(labels.astype(np.int32))
     return np.asarray(mask.resize(size, Image.Resampling.NEAREST))
+
+
+def mirrored(image: Pixels) -> Pixels:
+    """Left to right. NumPy copies RGB several times sooner plane by plane than pixel by pixel."""
+    if image.ndim == 2:
+        return image[:, ::-1]
+    return np.stack([image[:, ::-1, plane] for plane in range(image.shape[2])], axis=2)
 
 
 def size_of(image: NDArray) -> tuple[int, int]:

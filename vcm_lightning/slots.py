@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from vcm_lightning.cache import cache_folder, cache_limit, trim
 
 _CHECK_BYTES = 8
+_BLOCK = 2**18  # Each has a checksum of its own, so that part of a record can be read.
 
 
 class SlotFile:
@@ -17,31 +18,40 @@ class SlotFile:
 
     def __init__(self, path: Path, sizes: ArrayLike, limit: int) -> None:
         self.path = path
-        self.offsets = np.concatenate([[0], np.cumsum(np.asarray(sizes, np.int64) + _CHECK_BYTES)])
+        self.sizes = np.asarray(sizes, np.int64)
+        # A record is the checksums of its blocks, then its content.
+        lengths = -(-self.sizes // _BLOCK) * _CHECK_BYTES + self.sizes
+        self.offsets = np.concatenate([[0], np.cumsum(lengths)])
         self.capacity = int(np.searchsorted(self.offsets, limit, side="right")) - 1
         self.size = int(self.offsets[max(self.capacity, 0)])
         with suppress(OSError):
             path.parent.mkdir(parents=True, exist_ok=True)
             path.touch()
 
-    def read(self, slot: int) -> memoryview | None:
+    def read(self, slot: int, start: int = 0, stop: int | None = None) -> memoryview | None:
+        """A record, or its bytes from `start` to `stop`."""
         if slot >= self.capacity:
             return None
-        record = memoryview(bytearray(int(self.offsets[slot + 1] - self.offsets[slot])))
-        with suppress(OSError), self.path.open("rb") as file:
-            file.seek(self.offsets[slot])
-            file.readinto(record)
-        content = record[_CHECK_BYTES:]
-        return content if record[:_CHECK_BYTES] == _check(content) else None
+        size = int(self.sizes[slot])
+        stop = size if stop is None else stop
+        first, last = start // _BLOCK, -(-stop // _BLOCK)
+        content = np.empty(min(last * _BLOCK, size) - first * _BLOCK, np.uint8).data
+        with suppress(OSError), self.path.open("rb", buffering=0) as file:
+            file.seek(self.offsets[slot] + first * _CHECK_BYTES)
+            checks = file.read((last - first) * _CHECK_BYTES)
+            file.seek(self.offsets[slot + 1] - size + first * _BLOCK)
+            if file.readinto(content) == len(content) and checks == _checks(content):
+                return content[start - first * _BLOCK : stop - first * _BLOCK]
+        return None
 
-    def write(self, slot: int, content: bytes) -> None:
-        if slot >= self.capacity:
-            return
-        if len(content) + _CHECK_BYTES != self.offsets[slot + 1] - self.offsets[slot]:
+    def write(self, slot: int, content: bytes | memoryview) -> None:
+        content = memoryview(content).cast("B")
+        if slot >= self.capacity or len(content) != self.sizes[slot]:
             return
         with suppress(OSError), self.path.open("r+b") as file:
             file.seek(self.offsets[slot])
-            file.write(_check(content) + content)
+            file.write(_checks(content))
+            file.write(content)
 
 
 def open_cache(kind: str, name: str, sizes: ArrayLike) -> SlotFile:
@@ -51,5 +61,7 @@ def open_cache(kind: str, name: str, sizes: ArrayLike) -> SlotFile:
     return slots
 
 
-def _check(content: bytes | memoryview) -> bytes:
-    return (zlib.crc32(content) + 1).to_bytes(_CHECK_BYTES)  # Never zero, as unwritten parts are.
+def _checks(content: memoryview) -> bytes:
+    sums = (zlib.crc32(content[at : at + _BLOCK]) for at in range(0, len(content), _BLOCK))
+    # Never zero, as unwritten parts are.
+    return b"".join((checksum + 1).to_bytes(_CHECK_BYTES) for checksum in sums)

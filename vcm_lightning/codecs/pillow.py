@@ -36,11 +36,20 @@ class PillowCodec(Codec):
         return stream.getvalue()
 
     def decode(self, stream: bytes) -> NDArray:
+        return np.asarray(self._picture(stream))
+
+    def decode_resized(self, stream: bytes, planes: int, size: tuple[int, int]) -> NDArray:
+        """`decode`, `with_planes` and `resize`, without two copies of a large picture between."""
+        picture, mode = self._picture(stream), "L" if planes == 1 else "RGB"
+        return images.resize(picture if picture.mode == mode else picture.convert(mode), size)
+
+    def _picture(self, stream: bytes) -> Image.Image:
         self._require_library()
         try:
-            with Image.open(BytesIO(stream), formats=[self.pillow_format]) as image:
-                self._check_size(*image.size)
-                return np.asarray(image if image.mode in ("L", "RGB") else image.convert("RGB"))
+            image = Image.open(BytesIO(stream), formats=[self.pillow_format])
+            self._check_size(*image.size)
+            image.load()
+            return image if image.mode in ("L", "RGB") else image.convert("RGB")
         except UnidentifiedImageError as error:
             raise VcmError(f"not a {self.name} stream") from error
         except Image.DecompressionBombError as error:

@@ -2,32 +2,19 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.cache import describe_files
 from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
 from vcm_lightning.datasets.splits import Indices, Splitter, find_groups
+from vcm_lightning.datasets.survey import Survey, survey_images
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
 from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule, read_image, size_of
+from vcm_lightning.images import PixelRule
 
 _WHITES = (255, 1023, 4095, 16383, 65535)
-
-
-class Survey(NamedTuple):
-    """What one look at a file tells. `peak` is set for images deeper than 8 bits."""
-
-    width: int
-    height: int
-    grey: bool
-    peak: float | None
-    floating: bool
-    file_bytes: int
-    content: str
 
 
 @dataclass(frozen=True)
@@ -40,6 +27,7 @@ class Catalogue:
         groups: Images with the same number are not independent, and share a split.
         choosing: Test images that stand in for validation data where there is none.
         fingerprint: Changes with any pixel, label, name or split, but not with the root.
+        stamp: Changes whenever an image file is written or replaced. It names caches only.
     """
 
     root: Path
@@ -53,6 +41,7 @@ class Catalogue:
     rule: PixelRule
     framing: Framing
     fingerprint: str
+    stamp: str
 
     def sent_sizes(self) -> list[tuple[int, int]]:
         """The distinct sizes that enter the codec, smallest first."""
@@ -81,8 +70,8 @@ def build_catalogue(
 ) -> Catalogue:
     """Reads every file once, and then remembers it until it changes."""
     samples = listing.samples
-    described = describe_files(root, [sample.path for sample in samples], _survey, "images-1")
-    surveys = [Survey(*entry) for entry in described]
+    framing = replace(listing.framing, send_size=send_size)
+    surveys, stamp = survey_images(root, listing, framing, grey, white)
     sizes = [(survey.width, survey.height) for survey in surveys]
     for sample, size in zip(samples, sizes, strict=True):
         if isinstance(mask := sample.label, Mask) and tuple(mask.size) != size:
@@ -101,14 +90,13 @@ def build_catalogue(
         all(survey.grey for survey in surveys) if grey is None else grey,
         _white([sample.path for sample in samples], surveys, white),
     )
-    framing = replace(listing.framing, send_size=send_size)
     labels = [s.label.digest if isinstance(s.label, Mask | Boxes) else s.label for s in samples]
     membership = [indices.tobytes() for indices in splits.values()]
     fingerprint = digest(names, contents, labels, listing.classes, rule, framing, *membership)
     file_bytes = np.array([survey.file_bytes for survey in surveys], np.int64)
     return Catalogue(
         root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, framing,
-        fingerprint,
+        fingerprint, stamp,
     )  # fmt: skip
 
 
@@ -117,15 +105,6 @@ def _stratum(label: int | Mask | Boxes) -> int:
     if isinstance(label, Boxes):
         return int(np.bincount(label.classes, label.areas).argmax()) if len(label.classes) else -1
     return 0 if isinstance(label, Mask) else label
-
-
-def _survey(path: Path) -> list[Any]:
-    image = read_image(path)
-    colour = image[..., :3] if image.ndim == 3 and image.shape[2] > 2 else None
-    grey = colour is None or all(np.array_equal(colour[..., 0], colour[..., c]) for c in (1, 2))
-    peak = None if image.dtype == np.uint8 else float(image.max())
-    content = digest(image.shape, image.tobytes())
-    return [*size_of(image), grey, peak, image.dtype.kind == "f", path.stat().st_size, content]
 
 
 def _white(paths: list[Path], surveys: list[Survey], chosen: int | None) -> int | None:

@@ -60,9 +60,8 @@ class ClassificationFolders(Reader):
     ) -> dict[Path, str]:
         """The class of each image that has one."""
         folder = _below_wrappers(folder, images, in_split=split is not None)
-        nested = {
-            path: path.relative_to(folder).parts[0] for path in images if path.parent != folder
-        }
+        depth = len(folder.parts)
+        nested = {path: path.parts[depth] for path in images if len(path.parts) > depth + 1}
         if nested:
             return nested
         if imagenet.is_flat_validation(images):
@@ -79,9 +78,10 @@ class ClassificationFolders(Reader):
 def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path], list[Path]]:
     """The images of each split folder, test last. Images beside such folders are left out."""
     root = _below_wrappers(root, images)
-    by_top: dict[Path, list[Path]] = {}
-    for path in images:
-        by_top.setdefault(root / path.relative_to(root).parts[0], []).append(path)
+    by_name: dict[str, list[Path]] = {}
+    for path, name in zip(images, _tops(root, images), strict=True):
+        by_name.setdefault(name, []).append(path)
+    by_top = {root / name: paths for name, paths in by_name.items()}
     splits = [top for top in by_top if top.name.lower() in SPLIT_NAMES]
     # Beside `bus` and `car`, a lone `train` that holds its images directly is a class.
     is_class = (
@@ -98,7 +98,7 @@ def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path],
 
 def _below_wrappers(folder: Path, images: list[Path], in_split: bool = False) -> Path:
     """Steps into a lone folder, as an archive leaves, unless its name is a split or a class."""
-    while len(tops := {path.relative_to(folder).parts[0] for path in images}) == 1:
+    while len(tops := set(_tops(folder, images))) == 1:
         inner = folder / tops.pop()
         name = inner.name.lower()
         # A split may well hold a single class. A whole data set may not, unless it is ImageNet's.
@@ -108,6 +108,12 @@ def _below_wrappers(folder: Path, images: list[Path], in_split: bool = False) ->
             break
         folder = inner
     return folder
+
+
+def _tops(folder: Path, images: list[Path]) -> list[str]:
+    """What each image is in, directly below `folder`. `relative_to` would take far longer."""
+    depth = len(folder.parts)
+    return [path.parts[depth] for path in images]
 
 
 def _require_unlabelled(folder: Path, names: dict[Path, str]) -> None:
