@@ -3,9 +3,9 @@
 import re
 import sys
 from argparse import ArgumentError
-from importlib import import_module
 
 from vcm_lightning import __version__
+from vcm_lightning.cli.process import import_for_good, keep_freed_memory
 from vcm_lightning.errors import VcmError, report
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
@@ -37,7 +37,9 @@ def main(args: list[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise VcmError(f"{command!r} is not a command; choose from {', '.join(COMMANDS)}")
-        module = import_module(f"vcm_lightning.cli.{COMMANDS[command][0]}")
+        if args is None:  # The process is ours, not that of a program that calls this function.
+            keep_freed_memory()
+        module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
         return getattr(module, command)(options) or 0
     except KeyboardInterrupt:
         report("interrupted")

@@ -5,6 +5,7 @@ import json
 import yaml
 
 from vcm_lightning.cli.parsing import parser_for
+from vcm_lightning.cli.process import import_for_good
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_text
@@ -26,9 +27,7 @@ def study(options: list[str]) -> None:
     values = parser.parse_args(options).as_dict()
     values.pop("config", None)
     chosen = StudyOptions(**values)
-    from vcm_lightning.studies.runner import run_study
-
-    run_study(chosen)
+    import_for_good("vcm_lightning.studies.runner").run_study(chosen)
 
 
 def _named(name: str) -> list[str]:

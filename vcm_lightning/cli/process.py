@@ -1,0 +1,40 @@
+"""Settings of the whole process, which a command may make but a library should not."""
+
+import ctypes
+import gc
+import os
+import platform
+import sys
+from importlib import import_module
+from types import ModuleType
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+
+
+def import_for_good(name: str) -> ModuleType:
+    """Spares the collector the million objects of torch and Lightning: now, later and at exit."""
+    if name in sys.modules or not gc.isenabled():
+        return import_module(name)
+    gc.disable()
+    try:
+        return import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def keep_freed_memory() -> None:
+    """glibc unmaps large blocks, so a network would fault its activations in at every step.
+
+    The peak is up to a fifth higher. Users who tune the allocator themselves keep their settings.
+    """
+    tuned = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
+    if tuned or "GLIBC_TUNABLES" in os.environ or not _has_glibc():
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_MMAP_MAX, 0)
+    mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def _has_glibc() -> bool:
+    return sys.platform == "linux" and platform.libc_ver()[0] == "glibc"
