@@ -50,7 +50,7 @@ class Pictures(Callback):
             row = [captioned(task.model.illustrate(tiles[0], batch.targets[0].numpy()), "truth")]
             with trainer.precision_plugin.forward_context():
                 batch = task.transfer_batch_to_device(batch, task.device, 0)
-                answers = task.answers(batch)
+                answers = task.tested_answers(batch) if split == "test" else task.answers(batch)
             for quality, labels, picture, bits in zip(
                 qualities, answers, tiles, batch.bits, strict=True
             ):

@@ -59,6 +59,7 @@ class TeacherKL(LossTerm):
                 "first and start from its checkpoint"
             )
         self.teacher = origin.build().to(trainer.strategy.root_device).eval().requires_grad_(False)
+        self.teacher.fix_weights()
         # Padding depends on an image's neighbours in the batch, so mixed sizes never repeat.
         one_size = origin.card.input_size or len(data.catalogue.sent_sizes()) == 1
         self._view_count = data.augmentation.view_count if one_size else 0

@@ -60,7 +60,8 @@ class Receiver:
             labels = cast("SplitDetector", self.model).receive([maps], size)
         else:
             image = with_planes(self.codec.decode(stream), self.bundle.rule.planes)
-            labels = self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])
+            with torch.no_grad():
+                labels = self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])
             size = size_of(image)
         return self.model.located(labels[0].numpy(), size)
 
@@ -79,4 +80,5 @@ def _load_model(folder: Path, card: Card) -> "Model":
     if card.task not in MODELS:
         raise VcmError(f"{folder}: its task, {card.task}, needs a newer vcm-lightning")
     weights = read_weights(folder / (SAFETENSORS if card.rebuildable else ONNX))
-    return Origin(card, trained=True, weights=weights).build().eval().requires_grad_(False)
+    model = Origin(card, trained=True, weights=weights).build()
+    return model.eval().requires_grad_(False).fix_weights()

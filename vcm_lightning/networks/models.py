@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from vcm_lightning.batch import Batch
 from vcm_lightning.card import Card
 from vcm_lightning.drawing import captioned, overlay, palette_png
 from vcm_lightning.images import Pixels, with_planes
+from vcm_lightning.networks.inference import FixedNetwork
 
 SaveFile = Callable[[str, bytes], str]
 """Takes a suffix and a file's content, and returns the path that it wrote."""
@@ -37,6 +38,10 @@ class Model(nn.Module, ABC):
         mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (card.mean, card.std))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
         self.register_buffer("shift", -mean / std, persistent=False)
+
+    def fix_weights(self, fixed: bool = True) -> Self:
+        """Promises that they stay as they are until this is taken back, which allows shortcuts."""
+        return self
 
     def normalised(self, planar: Tensor) -> Tensor:
         return torch.addcmul(self.shift, planar.to(self.scale.dtype), self.scale)
@@ -65,13 +70,21 @@ class Model(nn.Module, ABC):
 class Labeller(Model):
     """Gives logits along axis 1."""
 
+    _fixed: FixedNetwork | None = None
+
+    def fix_weights(self, fixed: bool = True) -> Self:
+        self._fixed = FixedNetwork(self.network) if fixed else None
+        return self
+
     def forward(self, images: Tensor) -> Tensor:
         return self.all_outputs(images)[0]
 
     def all_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
         """The logits, then those of any auxiliary heads."""
         inputs = self.normalised(images.permute(0, 3, 1, 2))
-        outputs = self.network(inputs.contiguous(memory_format=torch.channels_last))
+        fixed = None if self.training or torch.is_grad_enabled() else self._fixed
+        network = self.network if fixed is None else fixed
+        outputs = network(inputs.contiguous(memory_format=torch.channels_last))
         return outputs if isinstance(outputs, tuple) else (outputs,)
 
     @abstractmethod

@@ -26,6 +26,8 @@ from vcm_lightning.tasks.optimisation import Optimisation
 from vcm_lightning.tasks.tally import Rates, Tally
 from vcm_lightning.tasks.terms import LossTerm
 
+LEAST_IMAGES_FOR_SHORTCUTS = 32  # Preparing them takes about as long as they save on these.
+
 
 class Step(NamedTuple):
     """What loss terms are given, the task's own weighted losses, and figures to log."""
@@ -184,6 +186,25 @@ class Task(LightningModule, ABC):
         """The labels of each version of the batch."""
         versions = zip(batch.qualities[:, 0].tolist(), batch.images, strict=True)
         return [self.model_for(quality).predict(images) for quality, images in versions]
+
+    def tested_answers(self, batch: Batch) -> list[Tensor]:
+        """`answers` right after a test, which may have kept them."""
+        return self.answers(batch)
+
+    def on_validation_start(self) -> None:
+        splits = self.trainer.datamodule.catalogue.splits  # type: ignore[attr-defined]
+        fitting = self.trainer.state.fn == "fit"
+        self._fix_weights(not fitting or len(splits["val"]) >= LEAST_IMAGES_FOR_SHORTCUTS)
+
+    def on_validation_end(self) -> None:
+        self._fix_weights(False)
+
+    on_test_start = on_predict_start = on_validation_start
+    on_test_end = on_predict_end = on_validation_end
+
+    def _fix_weights(self, fixed: bool) -> None:
+        for model in (self.model, *self._specialists.values()):
+            model.fix_weights(fixed)
 
     def on_validation_epoch_end(self) -> None:
         self._log_outcomes("val")

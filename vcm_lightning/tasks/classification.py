@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from vcm_lightning.batch import Batch
 from vcm_lightning.tasks.labelling import Labelling
 
 
@@ -22,3 +23,11 @@ class Classification(Labelling):
     def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
         places = torch.arange(len(targets), device=targets.device)
         return torch.stack([places, targets, predicted, torch.ones_like(targets)], dim=1)
+
+    def tested_answers(self, batch: Batch) -> list[Tensor]:
+        kept = {o.quality: dict(o.confusions[:, [0, 2]].tolist()) for o in self.outcomes}
+        images, qualities = batch.indices.tolist(), batch.qualities[:, 0].tolist()
+        try:
+            return [torch.tensor([kept[q][image] for image in images]) for q in qualities]
+        except KeyError:  # The test left out a quality, or stopped early.
+            return self.answers(batch)
