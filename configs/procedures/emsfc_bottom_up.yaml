@@ -13,5 +13,6 @@ data:
   init_args:
     codec: vvc
     qualities: [22, 27, 32, 37, 42, 47]
+    batch_size: 4
 trainer:
   max_epochs: 10

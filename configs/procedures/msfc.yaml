@@ -12,5 +12,6 @@ data:
   class_path: vcm_lightning.datamodules.DetectionData
   init_args:
     codec: uniform
+    batch_size: 4
 trainer:
   max_epochs: 10

@@ -132,6 +132,10 @@ class Planner:
             return
         usual = config["model"]["init_args"]
         epochs = self.options.max_epochs or config["trainer"]["max_epochs"]
+        batch_size = self.options.batch_size or config["data"]["init_args"]["batch_size"]
+        fit = arguments(
+            data={"batch_size": batch_size} | self.options.datamodule, max_epochs=epochs
+        )
         for channels, loss, rate in product(
             several(self.options.channels) or [usual["channels"]],
             several(self.options.feature_loss) or [usual["loss"]],
@@ -141,7 +145,7 @@ class Planner:
             chosen = {"channels": channels, "loss": loss, "learning_rate": rate}
             model = merged(config["model"], {"init_args": self.options.model | chosen})
             run = replace(_run(name, codec, seed, variant, None, everything), model=model)
-            yield Job(run, arguments(max_epochs=epochs), start, epochs)
+            yield Job(run, fit, start, epochs)
 
     def _steel(self, codec: str, seed: int) -> Iterator[Job]:
         qualities = self.manifest["codecs"][codec]["qualities"]
