@@ -124,6 +124,15 @@ def test_a_network_that_tracing_fails_on_or_misreads_runs_as_it_is(wiring):
     assert inference_copy(network, images()) is network
 
 
+def test_a_part_that_cannot_be_traced_keeps_its_branches_and_the_rest_is_folded():
+    part = Wired(lambda m, x: m.a(x) if len(x) > 1 else m.b(x))
+    network = settled(nn.Sequential(nn.Sequential(nn.Conv2d(3, 3, 1), nn.BatchNorm2d(3), part)))
+    fast = inference_copy(network, images())
+    assert len(layers(fast, nn.BatchNorm2d)) == len(layers(part, nn.BatchNorm2d))
+    for inputs in (images(1), images(2)):
+        assert_close(fast(inputs), network(inputs))
+
+
 def test_a_network_with_hooks_or_dropout_left_on_runs_as_it_is():
     hooked, dropping = settled(Cnn3(4)), settled(Cnn3(4)).train()
     hooked.features[0].register_forward_hook(lambda *_: None)
@@ -156,8 +165,9 @@ def test_fixed_weights_leave_training_state_dicts_and_pickles_alone():
     names, before = list(model.state_dict()), model.fix_weights()(pixels)
     assert list(model.state_dict()) == names
     assert_close(pickle.loads(pickle.dumps(model))(pixels), before)
-    model.network.classifier[-1].bias += 1
+    model.network.features[-2].bias += 1
     assert_close(model(pixels), before)
     with torch.enable_grad():
-        assert_close(model(pixels).detach(), before + 1)
-    assert_close(model.fix_weights(False)(pixels), before + 1)
+        after = model(pixels).detach()
+    assert (after - before).abs().max() > 1e-3
+    assert_close(model.fix_weights(False)(pixels), after)

@@ -11,11 +11,44 @@ _IDLE = nn.Identity, nn.Dropout, nn.Dropout2d
 _NORMS = nn.BatchNorm2d, nn.SyncBatchNorm
 
 
+class _Tracer(fx.Tracer):
+    """Adds a part that it cannot follow to `opaque`, the kinds that it calls as a whole."""
+
+    def __init__(self, opaque: set[type[nn.Module]]) -> None:
+        super().__init__()
+        self.opaque = opaque
+
+    def is_leaf_module(self, m: nn.Module, module_qualified_name: str) -> bool:
+        return type(m) in self.opaque or super().is_leaf_module(m, module_qualified_name)
+
+    def call_module(self, m: nn.Module, *call: Any, **named: Any) -> Any:
+        known = len(self.opaque)
+        try:
+            return super().call_module(m, *call, **named)
+        except Exception:
+            if len(self.opaque) == known:  # Only the innermost part is at fault.
+                self.opaque.add(type(m))
+            raise
+
+
+def _traced(network: nn.Module) -> fx.GraphModule:
+    """One part that branches on its input, as the head of timm's VGG does, spoils no other."""
+    opaque: set[type[nn.Module]] = set()
+    while True:
+        known = len(opaque)
+        try:
+            return fx.GraphModule(network, _Tracer(opaque).trace(network))
+        except Exception:
+            if len(opaque) == known:
+                raise
+
+
 def folded(network: nn.Module) -> fx.GraphModule:
     """Raises whatever the network raises when it is traced."""
-    network = copy.deepcopy(network)
+    # Tracing can leave marks on modules. Nothing writes to parameters, so those are shared.
+    network = copy.deepcopy(network, {id(p): p for p in network.parameters()})
     _separate_activations(network)
-    traced = fx.symbolic_trace(network.eval())
+    traced = _traced(network.eval())
     for node in list(traced.graph.nodes):
         layer = layer_of(node)
         if type(layer) not in (*_IDLE, *_NORMS) or len(node.args) != 1:

@@ -42,6 +42,7 @@ class FusedConv(nn.Module):
 
     def _output_shape(self, features: Tensor) -> tuple[int, ...]:
         conv = self.conv
+        assert not isinstance(conv.padding, str)
         axes = features.shape[2:], conv.padding, conv.dilation, conv.kernel_size, conv.stride
         sides = [
             (side + 2 * padding - dilation * (kernel - 1) - 1) // stride + 1
