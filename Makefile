@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEERS := .venv/peers
 
 DEMO_DATA := runs/demo-data
 DATA ?= $(DEMO_DATA)
 # The user's folder reaches the shell as a variable, so that any name stays a name.
 export DATA OUT
 
-.PHONY: install demo test test-gpu lint bench
+.PHONY: install demo test test-gpu lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -36,5 +37,12 @@ lint: $(INSTALLED)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(INSTALLED)
-	$(BIN)/python -m tests.benchmarks.run $(BENCH)
+# The benchmark runs without a peer that cannot be installed, and says so.
+$(PEERS): $(INSTALLED)
+	-$(BIN)/pip install --quiet --editable '.[bench]' && touch $@
+
+bench: $(PEERS)
+	@$(BIN)/python -m tests.benchmarks.run $(BENCH)
+
+bench-gpu: test-gpu
+	@$(BIN)/python -m tests.benchmarks.run --gpu --jobs sweep fit memory $(BENCH)
