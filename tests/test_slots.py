@@ -1,4 +1,7 @@
-from vcm_lightning.slots import SlotFile
+import shutil
+from types import SimpleNamespace
+
+from vcm_lightning.slots import SlotFile, open_cache
 
 
 def test_only_whole_records_within_the_limit_come_back(tmp_path):
@@ -27,3 +30,13 @@ def test_part_of_a_record_is_checked_without_the_rest(tmp_path):
     slots.path.write_bytes(slots.path.read_bytes()[:-1] + b"x")
     assert slots.read(1, 5, 9) == content[5:9]
     assert slots.read(1, 900_000, 900_001) is slots.read(1) is None
+
+
+def test_a_cache_leaves_room_on_the_disk(tmp_path, monkeypatch):
+    monkeypatch.setenv("VCM_CACHE_DIR", str(tmp_path))
+    disk = SimpleNamespace(total=10**12, free=2 * 10**9 + 250_000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: disk)
+    slots = open_cache("kind", "name", [100_000] * 4)
+    for slot in range(4):
+        slots.write(slot, bytes(100_000))
+    assert [slots.read(slot) is not None for slot in range(4)] == [True, True, False, False]

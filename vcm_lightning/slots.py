@@ -1,5 +1,6 @@
 """Numbered records of known sizes in one file, shared between threads, workers and ranks."""
 
+import shutil
 import zlib
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from vcm_lightning.cache import cache_folder, cache_limit, trim
 
+_SPARE_BYTES = 2 * 10**9  # Of the disk, for checkpoints and results.
 _CHECK_BYTES = 8
 _BLOCK = 2**18  # Each has a checksum of its own, so that part of a record can be read.
 
@@ -58,6 +60,12 @@ def open_cache(kind: str, name: str, sizes: ArrayLike) -> SlotFile:
     """A file in the user's cache, for which the longest unused of its kind make room."""
     slots = SlotFile(cache_folder(kind) / name, sizes, cache_limit())
     trim(slots.path.parent, cache_limit() - slots.size, spare=slots.path)
+    with suppress(OSError):
+        disk, status = shutil.disk_usage(slots.path.parent), slots.path.stat()
+        held = 512 * status.st_blocks if hasattr(status, "st_blocks") else status.st_size
+        room = held + max(disk.free - min(_SPARE_BYTES, disk.total // 10), 0)
+        if room < slots.size:
+            return SlotFile(slots.path, sizes, room)
     return slots
 
 
