@@ -26,7 +26,7 @@ def import_for_good(name: str) -> ModuleType:
 def keep_freed_memory() -> None:
     """glibc unmaps large blocks, so a network would fault its activations in at every step.
 
-    The peak is up to a fifth higher. Users who tune the allocator themselves keep their settings.
+    Gaps in the heap raise the peak. Users who tune the allocator themselves keep their settings.
     """
     tuned = any(name.startswith(("MALLOC_MMAP", "MALLOC_TRIM")) for name in os.environ)
     if tuned or "GLIBC_TUNABLES" in os.environ or not _has_glibc():
