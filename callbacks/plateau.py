@@ -35,7 +35,7 @@ class StopOnPlateau(Callback):
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
         metrics = trainer.callback_metrics
-        standing = float(metrics["val/score"]), -float(metrics["val/loss"])
+        standing = float(metrics["val/score"]), -float(metrics.get("val/loss", 0))
         if trainer.strategy.broadcast(standing > self.best):
             self.best, self.waited = standing, 0
             trainer.save_checkpoint(checkpoint_folder(trainer) / BEST, weights_only=True)

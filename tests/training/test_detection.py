@@ -98,3 +98,8 @@ def test_two_ranks_train_a_bridge_and_test_it_as_one_does(shapes, detector, tmp_
 )
 def test_mistakes_are_named(shapes, detector, tmp_path, command, words):
     vcm(command, "--model.weights", detector, *places(shapes, tmp_path)).refused(words)
+
+
+def test_a_module_of_the_users_own_is_no_detector(shapes, tmp_path):
+    network = "--model.network.class_path tests.support.TinyNetwork"
+    vcm("fit", TASK, network, *places(shapes, tmp_path)).refused("built-in Faster R-CNNs")

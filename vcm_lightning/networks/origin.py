@@ -91,6 +91,8 @@ class ModelOptions:
             origin = Origin(self._card_of(weights, data), True, weights=weights, module=module)
         else:
             origin = self._untuned(data, module)
+        if self.task == Detector.task and not origin.card.rebuildable:
+            raise VcmError("network: detection takes only the built-in Faster R-CNNs")
         if unknown := [name for name in data.listing.classes if name not in origin.card.classes]:
             raise VcmError(
                 f"{self.weights or 'classes'}: does not have the data's class {unknown[0]!r} "

@@ -231,7 +231,8 @@ class Task(LightningModule, ABC):
         self.outcomes = [self.outcome(rates, findings) for rates, findings in tallied]
         scoring = SCORINGS[self.task]
         coded = [o for o in self.outcomes if o.quality != PRISTINE] or self.outcomes
-        values = {"loss": loss, "score": float(np.mean([o.score(scoring.curve) for o in coded]))}
+        values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
+        values |= {} if loss is None else {"loss": loss}
         for outcome in self.outcomes:
             label = quality_label(outcome.quality)
             values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}

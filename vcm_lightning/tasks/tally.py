@@ -54,16 +54,16 @@ class Tally(Metric):
         counted = batch.counted[places]
         self.owners.append(torch.stack([quality[places], batch.indices[places]], dim=1)[counted])
         self.findings.append(findings[counted, 1:])
-        total = 0 if losses is None else (losses * batch.counted).sum()
-        self.loss_and_count[0] += total
-        self.loss_and_count[1] += batch.counted.sum()
+        if losses is not None:
+            total = (losses * batch.counted).sum()
+            self.loss_and_count += torch.stack([total, batch.counted.sum()])
 
     def compute(self) -> list[Tensor]:
         tables = self.rates, self.owners, self.findings
         return [*(dim_zero_cat(table).flatten() for table in tables), self.loss_and_count]
 
-    def finish(self) -> tuple[list[tuple[Rates, NDArray]], float]:
-        """Each quality's rates and findings, now led by their image; and the mean loss."""
+    def finish(self) -> tuple[list[tuple[Rates, NDArray]], float | None]:
+        """Each quality's rates and findings, now led by their image; and any mean loss."""
         width = self.findings[0].shape[1]
         rates, owners, findings, (loss, count) = (table.cpu().numpy() for table in self.compute())
         self.reset()
@@ -74,4 +74,4 @@ class Tally(Metric):
             ours = (table[table[:, 0] == quality, 1:] for table in (rates, findings))
             per_image, rows = (table[np.argsort(table[:, 0], kind="stable")] for table in ours)
             tallied.append((Rates(quality, *per_image.T), rows))
-        return tallied, float(loss / count)
+        return tallied, float(loss / count) if count else None
