@@ -13,10 +13,10 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
 from torchvision.models.detection.image_list import ImageList
 from torchvision.models.detection.roi_heads import RoIHeads, fastrcnn_loss
-from torchvision.models.detection.rpn import RegionProposalNetwork, RPNHead
+from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import FeaturePyramidNetwork
 
-from vcm_lightning.networks.regions import POOLED_SIDE, STRIDES, ExactAnchors, Pooler
+from vcm_lightning.networks.regions import POOLED_SIDE, STRIDES, ExactAnchors, Pooler, ProposalHead
 
 Size = tuple[int, int]
 """Width and height."""
@@ -71,7 +71,7 @@ class FasterRcnn(nn.Module):
         self.fpn = FeaturePyramidNetwork(backbone.feature_info.channels(), design.width)
         self.rpn = RegionProposalNetwork(
             anchors,
-            RPNHead(design.width, anchors.num_anchors_per_location()[0]),
+            ProposalHead(design.width, anchors.num_anchors_per_location()[0]),
             fg_iou_thresh=0.7,
             bg_iou_thresh=0.3,
             batch_size_per_image=design.sampled[0],
@@ -153,7 +153,8 @@ class FasterRcnn(nn.Module):
     def _propose(
         self, pyramid: Pyramid, sizes: list[Size], truths: list[dict[str, Tensor]] | None
     ) -> tuple[list[Tensor], dict[str, Tensor]]:
-        levels = [*pyramid, F.max_pool2d(pyramid[-1], 1, stride=2)]  # P6.
+        levels = [level.float() for level in pyramid]  # Anchors take their type.
+        levels.append(F.max_pool2d(levels[-1], 1, stride=2))  # P6.
         # The anchors need the canvas's size, but none of its pixels.
         canvas = torch.empty(len(sizes), 0, *self.canvas(sizes)[::-1])
         images = ImageList(canvas, [size[::-1] for size in sizes])

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
+from torchvision.models.detection.rpn import RPNHead
 from torchvision.ops import roi_align
 from torchvision.ops.poolers import LevelMapper
 
@@ -28,6 +29,14 @@ class ExactAnchors(AnchorGenerator):
         strides = [(STRIDES[0] << level,) * 2 for level in range(len(pyramid))]
         anchors = self.grid_anchors([level.shape[-2:] for level in pyramid], strides)
         return [torch.cat(anchors)] * len(images.image_sizes)
+
+
+class ProposalHead(RPNHead):
+    """Gives float32 under autocast too: in bfloat16, corners would move by several pixels."""
+
+    def forward(self, pyramid: list[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
+        logits, offsets = super().forward(pyramid)
+        return [level.float() for level in logits], [level.float() for level in offsets]
 
 
 class Pooler(nn.Module):

@@ -32,7 +32,8 @@ def steel_sections(comparison: Comparison) -> Iterator[Section]:
         yield tables.cross()
     if fidelity:
         yield tables.fidelity(fidelity)
-    yield tables.confusions()
+    if comparison.records.manifest["settings"]["task"] != "detection":
+        yield tables.confusions()
     yield tables.training()
 
 

@@ -26,7 +26,8 @@ def sent_size(data: dict[str, Any]) -> str:
 def data_notes(data: dict[str, Any]) -> list[str]:
     """What was found in the data, and what the user should know about it."""
     splits = ", ".join(f"{count:,} {split}" for split, count in data["splits"].items())
-    notes = [f"{splits} images in {data['classes']:,} classes, coded as {sent_size(data)}."]
+    classes = f"{data['classes']:,} class{'es' * (data['classes'] != 1)}"
+    notes = [f"{splits} images in {classes}, coded as {sent_size(data)}."]
     if data["white"]:
         notes.append(f"Deep images are brought to 8 bits with {data['white']} as white.")
     if data["skipped"]:
