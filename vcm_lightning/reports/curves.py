@@ -28,31 +28,31 @@ def rate_section(comparison: Comparison) -> Section:
     means = {
         entry: _means(comparison, entry) for entry, curves in comparison.curves.items() if curves
     }
-    rates = {"bpp": _RATE}
+    columns = {f"{title} (%)": (_SCORE, 2), "Bits a pixel": (_RATE, 4)}
     _plot_rates(section, comparison, means, _RATE, f"Rate against {title}")
     if comparison.bare_savings:
-        rates["bpp without parameter sets"] = _BARE_RATE
+        columns["Bits a pixel without parameter sets"] = _BARE_RATE, 4
         _plot_rates(section, comparison, means, _BARE_RATE, "The same without parameter sets")
     if records.manifest["settings"]["study"] == "features":
         section.paragraphs.append("For features, pristine means that the maps are sent uncoded.")
     for codec in records.codecs:
-        qualities, rows = [PRISTINE, *records.qualities(codec)], []
-        shown: list[list[str | Cell]] = []
-        for entry, points in means.items():
-            if entry.codec != codec:
-                continue
-            costs: list[list[str | Cell]] = [
-                [name, "", *(f"{points[q][column]:.4f}" for q in qualities[1:])]
-                for name, column in rates.items()
-            ]
-            rows += costs if costs != shown else []  # Procedures that code images share them.
-            scores = [f"{points[q][_SCORE]:.2f}" if q in points else "" for q in qualities]
-            rows.append([entry.procedure, *scores])
-            shown = costs
+        ours = {entry.procedure: points for entry, points in means.items() if entry.codec == codec}
+        qualities = [PRISTINE, *records.qualities(codec)]
         header = [codec, *(records.setting(codec, quality) for quality in qualities)]
-        caption = f"The points: each procedure's {title} (%), below its rates"
-        section.tables.extend([Table(caption, header, rows)] if rows else [])
+        for name, (column, digits) in columns.items() if ours else ():
+            rows: list[list[str | Cell]] = [
+                [procedure, *(_figure(points.get(q), column, digits) for q in qualities)]
+                for procedure, points in ours.items()
+            ]
+            if column != _SCORE and len(rows) > 1 and len({tuple(row[1:]) for row in rows}) == 1:
+                rows = [["all", *rows[0][1:]]]  # Procedures that code images share their rates.
+            section.tables.append(Table(name, header, rows, folded=column == _BARE_RATE))
     return section
+
+
+def _figure(point: tuple[float, ...] | None, column: int, digits: int) -> str:
+    """A pristine point has no rate."""
+    return f"{point[column]:.{digits}f}" if point and (point[_RATE] or column == _SCORE) else ""
 
 
 def _plot_rates(

@@ -1,5 +1,7 @@
 """What a features study adds to the page: object sizes, the frames sent, and each end's cost."""
 
+from typing import Any
+
 import numpy as np
 
 from vcm_lightning.files import read_json
@@ -43,26 +45,40 @@ def split_sections(records: Records) -> list[Section]:
         "The frames that are sent",
         ["One test image's features, packed channel by channel, and as the receiver decodes them."],
     )
-    rows: list[list[str | Cell]] = []
-    note = ""
+    costs = {}
     for procedure, record in records.first_seeds().items():
         if (record.folder / FRAMES).exists():
             frames.pictures.append(Picture.from_png(procedure, record.folder / FRAMES))
         if (record.folder / COSTS).exists():
-            costs = read_json(record.folder / COSTS, FORMAT_VERSION)
-            rows.append([procedure, records.setting(record.run.codec, costs["quality"])])
-            for end, coding in (("sender", "encoder"), ("receiver", "decoder")):
-                rows[-1] += [
-                    f"{costs[end]['parameters'] / 1e6:.2f}",
-                    f"{costs[end]['operations'] / 1e9:.2f}",
-                    *(f"{1000 * costs[stage]['seconds']:,.1f}" for stage in (end, coding)),
-                ]
-            width, height = costs["size"]
-            note = (
-                f"For one image of {width}×{height} pixels, on the CPU. Threads for the network: "
-                f"{costs['threads']}. An encoder's time includes starting it."
-            )
-    columns = "M parameters", "G multiply-adds", "network ms", "codec ms"
-    header = ["", "Setting", *(f"{end}: {c}" for end in ("Sender", "Receiver") for c in columns)]
-    cost = Section("What each end costs", [note], [Table("", header, rows)])
-    return [frames] * bool(frames.pictures) + [cost] * bool(rows)
+            stored = read_json(record.folder / COSTS, FORMAT_VERSION)
+            costs[f"{procedure} at {records.setting(record.run.codec, stored['quality'])}"] = stored
+    return [frames] * bool(frames.pictures) + ([_cost_section(costs)] if costs else [])
+
+
+def _cost_section(costs: dict[str, dict[str, Any]]) -> Section:
+    first = next(iter(costs.values()))
+    width, height = first["size"]
+    note = (
+        f"For one image of {width}×{height} pixels, on the CPU. Threads for the network: "
+        f"{first['threads']}. An encoder's time includes starting it."
+    )
+    section = Section("What each end costs", [note])
+    for end, coding in (("sender", "encoder"), ("receiver", "decoder")):
+        rows: list[list[str | Cell]] = [
+            [
+                name,
+                f"{cost[end]['parameters'] / 1e6:.2f}",
+                f"{cost[end]['operations'] / 1e9:.2f}",
+                *(f"{1000 * cost[stage]['seconds']:,.1f}" for stage in (end, coding)),
+            ]
+            for name, cost in costs.items()
+        ]
+        header = [
+            "",
+            "Parameters (M)",
+            "Multiply-adds (G)",
+            "Network (ms)",
+            f"{coding.title()} (ms)",
+        ]
+        section.tables.append(Table(f"The {end}", header, rows))
+    return section
