@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from vcm_lightning.cli.parsing import add_choice_arguments, parser_for
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
+from vcm_lightning.hardware import usable_cores
 from vcm_lightning.images import SUFFIXES
 
 
@@ -44,10 +46,16 @@ def encode(options: list[str]) -> int:
     inputs = expand(args.files, SUFFIXES)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
-    def send(path: Path) -> None:
-        print(outputs.save(path, sender.bundle.suffix, sender.encode(path)))
+    pool = ThreadPoolExecutor(usable_cores())
+    streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
-    return _each(list(inputs), send)
+    def send(path: Path) -> None:
+        print(outputs.save(path, sender.bundle.suffix, streams.pop(path).result()))
+
+    try:
+        return _each(list(inputs), send)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def decode(options: list[str]) -> int:

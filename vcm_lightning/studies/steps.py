@@ -122,9 +122,11 @@ class Steps:
 
     def _write(self, command: str, name: str, config: Config) -> list[str]:
         folder = self.folder.absolute() / name
+        # Under the fit's own tags, a later validation would send its curves back to step 0.
+        prefix = "final" * (command == "validate")
         logger = {
             "class_path": "lightning.pytorch.loggers.TensorBoardLogger",
-            "init_args": {"save_dir": str(folder), "name": "", "version": ""},
+            "init_args": {"save_dir": str(folder), "name": "", "version": "", "prefix": prefix},
         }
         path = folder / f"{command}.yaml"
         config = merged(config, arguments(default_root_dir=str(folder), logger=logger))
