@@ -203,6 +203,8 @@ class CodedDataModule(LightningDataModule):
         sizes = {input_size or self.catalogue.sizes[index] for index in images}
         budget = CPU_BATCH_PIXELS if self._on_cpu() else GPU_BATCH_PIXELS
         size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
+        if not self.codes_images and self._on_cpu():  # Senders of features take a core each.
+            size = max(size, min(usable_cores() // self.trainer.num_devices, MOST_WORKERS))
         return self._loader(sampler, size)
 
     def _loader(

@@ -1,6 +1,11 @@
+from dataclasses import replace
+
+import numpy as np
 import torch
 
+from vcm_lightning.card import Card
 from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet50
+from vcm_lightning.networks.origin import Origin
 
 
 def test_autocast_leaves_proposals_their_precision():
@@ -15,3 +20,18 @@ def test_autocast_leaves_proposals_their_precision():
             mixed, _ = network._propose([level.bfloat16() for level in pyramid], sizes, None)
     assert exact[0].max() > 512
     torch.testing.assert_close(mixed, exact)
+
+
+def test_what_is_sent_does_not_depend_on_the_threads():
+    card = Card("detection", "faster_rcnn_resnet18", ("a",), None, (0.5,) * 3, (0.2,) * 3)
+    model = Origin(replace(card, bridge="emsfc", channels=64), trained=False).build().eval()
+    image, sent = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8), []
+    usual = torch.get_num_threads()
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            sent += model.send(image)
+            assert torch.get_num_threads() == threads
+    finally:
+        torch.set_num_threads(usual)
+    np.testing.assert_array_equal(*sent)

@@ -48,7 +48,7 @@ def test_a_moved_study_rebuilds_the_same_report_and_trains_nothing_again(
     (moved / "report.html").unlink()
     vcm("report", moved).succeeded()
     assert (moved / "report.html").read_bytes() == (study / "report.html").read_bytes()
-    monkeypatch.setattr(Steps, "_run", lambda *args: pytest.fail("a step ran again"))
+    monkeypatch.setattr(Steps, "run", lambda *args: pytest.fail("a step ran again"))
     run(shutil.copytree(defects, tmp_path / "elsewhere"), moved).succeeded()
     assert results(moved) == results(study)
 

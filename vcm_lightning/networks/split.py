@@ -1,7 +1,8 @@
 """A detector cut in two: the sender has the backbone, and the receiver the heads."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Self
 
 import numpy as np
@@ -33,7 +34,10 @@ def add_bridge(network: nn.Module, card: Card) -> None:
 
 
 class SplitDetector(Detector):
-    """The sender takes one image at a time, so that its stream never depends on a batch."""
+    """The sender takes one image at a time, in float32 on one thread.
+
+    Another order of sums would move a feature by a level here and there, and so change the stream.
+    """
 
     @property
     def bridge(self) -> Bridge:
@@ -47,12 +51,17 @@ class SplitDetector(Detector):
     def level_sizes(self, sizes: list[Size]) -> LevelSizes:
         return self.network.level_sizes(self.fitted(sizes))
 
+    def extract(self, image: Tensor, size: Size) -> Pyramid:
+        with self._repeatable():
+            return self.pyramid(image[None], [size])
+
     def reduce(self, pyramid: Pyramid) -> Maps:
-        return [level[0].float().cpu().numpy() for level in self.bridge.reduce(pyramid)]
+        with self._repeatable():
+            return [level[0].cpu().numpy() for level in self.bridge.reduce(pyramid)]
 
     def send(self, image: Pixels) -> Maps:
         image = self.card.receive(image)
-        return self.reduce(self.pyramid(torch.tensor(image)[None], [size_of(image)]))
+        return self.reduce(self.extract(torch.tensor(image), size_of(image)))
 
     def receive(self, versions: Sequence[Maps], size: Size) -> Tensor:
         """The detections in each of several versions of one image's maps."""
@@ -70,6 +79,16 @@ class SplitDetector(Detector):
             return self.bridge.shapes(self.level_sizes([self.card.input_size or size]))
 
         return FeatureCoder(codec, weights_digest(self.network), shapes, self.bridge.limits)
+
+    @contextmanager
+    def _repeatable(self) -> Iterator[None]:
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            with torch.no_grad(), torch.autocast(self.scale.device.type, enabled=False):
+                yield
+        finally:
+            torch.set_num_threads(threads)
 
 
 def weights_digest(*modules: nn.Module) -> bytes:

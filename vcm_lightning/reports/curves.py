@@ -46,7 +46,8 @@ def rate_section(comparison: Comparison) -> Section:
             ]
             if column != _SCORE and len(rows) > 1 and len({tuple(row[1:]) for row in rows}) == 1:
                 rows = [["all", *rows[0][1:]]]  # Procedures that code images share their rates.
-            section.tables.append(Table(name, header, rows, folded=column == _BARE_RATE))
+            caption = f"{name}: {codec}" if len(records.codecs) > 1 else name
+            section.tables.append(Table(caption, header, rows, folded=column == _BARE_RATE))
     return section
 
 
@@ -115,7 +116,12 @@ def saving_section(comparison: Comparison) -> Section | None:
         ]
         rows.append([comparison.name(entry), *figures])
         if trained:
-            rows[-1] += [str(seeds), *spent, relative, points[0].record.run.variant]
+            rows[-1] += [
+                str(seeds),
+                *spent,
+                relative,
+                Cell(points[0].record.run.variant, prose=True),
+            ]
     header = ["", *savings]
     header += ["Seeds", "Epochs", "Steps", "Time", "Relative time", "Variant"] * trained
     caption = "Cost is the sum over a procedure's fits, without training on pristine images first."

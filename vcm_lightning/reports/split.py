@@ -59,8 +59,8 @@ def _cost_section(costs: dict[str, dict[str, Any]]) -> Section:
     first = next(iter(costs.values()))
     width, height = first["size"]
     note = (
-        f"For one image of {width}×{height} pixels, on the CPU. Threads for the network: "
-        f"{first['threads']}. An encoder's time includes starting it."
+        f"For one image of {width}×{height} pixels, on the CPU. The sender's network has one "
+        f"thread, and the receiver's {first['threads']}. An encoder's time includes starting it."
     )
     section = Section("What each end costs", [note])
     for end, coding in (("sender", "encoder"), ("receiver", "decoder")):

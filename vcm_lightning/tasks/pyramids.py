@@ -8,6 +8,7 @@ import torch
 from vcm_lightning.batch import FRESH_VIEW, Batch
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.files import digest
+from vcm_lightning.hardware import in_threads
 from vcm_lightning.networks.detector import sizes_in
 from vcm_lightning.networks.faster_rcnn import Pyramid, Size
 from vcm_lightning.networks.split import SplitDetector, weights_digest
@@ -15,7 +16,7 @@ from vcm_lightning.slots import SlotFile, open_cache
 
 
 class Pyramids:
-    """Always in float32 and image by image, so that a stored pyramid equals a fresh one.
+    """Each is as the deployed sender would extract it, whether it is fresh or stored.
 
     Args:
         view_count: How many views of each image repeat.
@@ -27,8 +28,10 @@ class Pyramids:
     ) -> None:
         self.model, self.view_count = model, max(view_count, 1)
         self.store: SlotFile | None = None
+        on_cpu = model.scale.device.type == "cpu"
+        self.threads = torch.get_num_threads() if on_cpu else 1
         # A GPU computes a pyramid sooner than a disk reads it.
-        if model.scale.device.type == "cpu" and len(data.splits["train"]):
+        if on_cpu and len(data.splits["train"]):
             card, network = model.card, model.network
             inputs = (
                 data.fingerprint,
@@ -48,15 +51,15 @@ class Pyramids:
         """One for each image of the batch's first version."""
         views = zip(batch.indices.tolist(), batch.views.tolist(), strict=True)
         slots = [None if view == FRESH_VIEW else i * self.view_count + view for i, view in views]
-        return list(map(self._pyramid, batch.images[0], sizes_in(batch), slots))
+        jobs = list(zip(batch.images[0], sizes_in(batch), slots, strict=True))
+        return in_threads(lambda part: [self._pyramid(*job) for job in part], jobs, self.threads)
 
     def _pyramid(self, image: torch.Tensor, size: Size, slot: int | None) -> Pyramid:
         if self.store and slot is not None and (record := self.store.read(slot)):
             shapes = self._shapes(size)
             levels = torch.frombuffer(record, dtype=torch.float32).split([*map(math.prod, shapes)])
             return [v.view(1, *s).permute(0, 3, 1, 2) for v, s in zip(levels, shapes, strict=True)]
-        with torch.no_grad(), torch.autocast(image.device.type, enabled=False):
-            pyramid = self.model.pyramid(image[None], [size])
+        pyramid = self.model.extract(image, size)
         if self.store and slot is not None:
             content = b"".join(level.permute(0, 2, 3, 1).numpy().tobytes() for level in pyramid)
             self.store.write(slot, content)
