@@ -16,10 +16,10 @@ from tests.benchmarks.limits import GPU, NUMBERS, matmul_rate
 from tests.benchmarks.table import HEADER, RULE
 from vcm_lightning.hardware import usable_cores
 
-# Each job's images on a CPU, and with a GPU. The first take about 20 minutes on two cores.
+# Each job's images on a CPU, and with a GPU. The first take about 25 minutes on two cores.
 IMAGES = {
     "sweep": (160, 10_000),
-    "fit": (128, 10_000),
+    "fit": (256, 10_000),
     "memory": (128, 10_000),
     "feed": (2_000, 10_000),
     "crops": (80, 500),
