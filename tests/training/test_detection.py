@@ -60,6 +60,13 @@ def test_only_the_bridge_trains(shapes, detector, tmp_path, bridge, loss):
     assert moved == {name for name in before if ".bridge." in name}
 
 
+def test_a_datamodule_codes_images_again_after_serving_features(shapes, detector, tmp_path):
+    data, whole = DetectionData(shapes, "avc", qualities=[40]), Detection(weights=detector)
+    for task in (FeatureCoding("feature_anchor", weights=detector), whole):
+        quiet_trainer(tmp_path).validate(task, data, verbose=False)
+    assert whole.outcomes[1].bits.min() > 0
+
+
 def test_stored_pyramids_change_nothing(shapes, detector, tmp_path, monkeypatch):
     def fit(name):
         options = "--trainer.max_epochs 2 --data.codec hevc --data.qualities [32]"

@@ -59,6 +59,7 @@ class Task(LightningModule, ABC):
     """
 
     task: ClassVar[str]
+    receives_coded_images: ClassVar[bool] = True
     model: Model
     origin: Origin
 
@@ -107,7 +108,9 @@ class Task(LightningModule, ABC):
         """From all that `tally` has for one quality."""
 
     def setup(self, stage: str) -> None:
-        self.build(self.trainer.datamodule.catalogue, stage)  # type: ignore[attr-defined]
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data.codes_images = self.receives_coded_images
+        self.build(data.catalogue, stage)
         if stage == "fit":
             self._specialists = {}
             self.model.train()  # `fit` leaves a module in whichever mode it finds it.

@@ -36,6 +36,7 @@ class FeatureCoding(Detection):
         loss: The detector's own, the pyramid's relative squared error, or their sum.
     """
 
+    receives_coded_images = False
     model: SplitDetector
     pyramids: Pyramids
     coder: FeatureCoder
@@ -65,8 +66,6 @@ class FeatureCoding(Detection):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        data.codes_images = False
         terms = [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
         if terms and self.loss == "reconstruction":
             raise VcmError(f"loss: {terms[0].name} needs the proposals of the detection loss")
