@@ -14,7 +14,6 @@ from torch.utils.data import Dataset
 from vcm_lightning.batch import FRESH_VIEW, Batch, Request
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, encode_all
-from vcm_lightning.codecs.pillow import PillowCodec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.listing import IGNORE
@@ -137,8 +136,7 @@ class CodedDataset(Dataset[Batch]):
 
     def _decoded(self, stream: bytes) -> Pixels:
         codec, planes, size = self.codec, self.sources.rule.planes, self.card.input_size
-        # A subclass with a `decode` of its own must not be bypassed.
-        if size and isinstance(codec, PillowCodec) and type(codec).decode is PillowCodec.decode:
+        if size:
             return codec.decode_resized(stream, min(planes, self.card.planes), size)
         return with_planes(codec.decode(stream), planes)
 

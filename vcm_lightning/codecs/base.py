@@ -84,6 +84,10 @@ class Codec(ABC):
             )
         return operator.index(quality)
 
+    def decode_resized(self, stream: bytes, planes: int, size: tuple[int, int]) -> NDArray:
+        """The image as grey (1) or RGB (3), at this (width, height)."""
+        return images.resize(images.with_planes(self.decode(stream), planes), size)
+
     def decode_frame(self, stream: bytes, shape: tuple[int, int]) -> NDArray[np.uint16]:
         """A 10-bit frame whose height and width are known. Any other picture is refused."""
         height, width = shape

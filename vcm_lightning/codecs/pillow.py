@@ -39,7 +39,9 @@ class PillowCodec(Codec):
         return np.asarray(self._picture(stream))
 
     def decode_resized(self, stream: bytes, planes: int, size: tuple[int, int]) -> NDArray:
-        """`decode`, `with_planes` and `resize`, without two copies of a large picture between."""
+        """Without two copies of a large picture on the way."""
+        if type(self).decode is not PillowCodec.decode:  # A subclass's own must not be bypassed.
+            return super().decode_resized(stream, planes, size)
         picture, mode = self._picture(stream), "L" if planes == 1 else "RGB"
         return images.resize(picture if picture.mode == mode else picture.convert(mode), size)
 

@@ -12,7 +12,7 @@ from vcm_lightning.datasets.survey import Survey, survey_images
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
 from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule
+from vcm_lightning.images import PixelRule, Pixels
 
 _WHITES = (255, 1023, 4095, 16383, 65535)
 
@@ -47,6 +47,11 @@ class Catalogue:
         """The distinct sizes that enter the codec, smallest first."""
         sizes = {self.framing.size(size) for size in set(self.sizes)}
         return sorted(sizes, key=lambda size: (size[0] * size[1], size))
+
+    def sent_image(self, index: int, white: int | None) -> Pixels:
+        """As it enters the codec, for a model to which `white` is white."""
+        source = replace(self.rule, white=white).read(self.listing.samples[index].path)
+        return self.framing.apply(source)
 
     def leaks(self) -> list[str]:
         """Test images that the data's own splits also put in training, or group with it."""

@@ -1,6 +1,6 @@
 """A network's feature maps as a bitstream. Importing this does not load torch."""
 
-from vcm_lightning.features.coder import FeatureCoder
+from vcm_lightning.features.coder import FeatureCoder, Maps
 from vcm_lightning.features.header import SUFFIX
 
-__all__ = ["SUFFIX", "FeatureCoder"]
+__all__ = ["SUFFIX", "FeatureCoder", "Maps"]

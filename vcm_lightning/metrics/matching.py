@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.metrics.outcomes import Integers
 from vcm_lightning.metrics.precision import AREAS, HIT, IGNORED, MISS, OVERLAPS, Floats, Verdicts
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.listing import Boxes
 
-Integers = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
 MOST_DETECTIONS = 100

@@ -1,10 +1,12 @@
 """MMSegmentation's DeepLabV3+ checkpoints, in the names of `deeplabv3plus_resnet50`."""
 
+import re
 from typing import Any
 
 from torch import Tensor
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.networks.renaming import renamed
 
 # Theirs, then ours. The backbone's names are the same.
 _RENAMES = (
@@ -37,7 +39,9 @@ def from_mmseg(checkpoint: dict[str, Any]) -> tuple[dict[str, Tensor], tuple[str
             "this MMSegmentation checkpoint has a ResNetV1c backbone; "
             "deeplabv3plus_resnet50 takes the R-50b-D8 one, with r50b-d8 in its name"
         )
-    return {_rename(key): value for key, value in weights.items()}, _class_names(checkpoint)
+    renames = [(re.escape(theirs), ours) for theirs, ours in _RENAMES]
+    state = {renamed(key, renames): value for key, value in weights.items()}
+    return state, _class_names(checkpoint)
 
 
 def _weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
@@ -47,12 +51,6 @@ def _weights(checkpoint: dict[str, Any]) -> dict[str, Tensor]:
         for key, value in state.items()
         if isinstance(value, Tensor)
     }
-
-
-def _rename(key: str) -> str:
-    for theirs, ours in _RENAMES:
-        key = key.replace(theirs, ours)
-    return key
 
 
 def _class_names(checkpoint: dict[str, Any]) -> tuple[str, ...] | None:

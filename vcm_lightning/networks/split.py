@@ -7,20 +7,16 @@ from typing import Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec
 from vcm_lightning.errors import VcmError
-from vcm_lightning.features import FeatureCoder
+from vcm_lightning.features import FeatureCoder, Maps
 from vcm_lightning.images import Pixels, size_of
 from vcm_lightning.networks.detector import Detector
 from vcm_lightning.networks.faster_rcnn import Pyramid, Size
 from vcm_lightning.networks.msfc import BRIDGES, Bridge, LevelSizes
-
-Maps = list[NDArray[np.float32]]
-"""What one image sends: each map is channels × height × width."""
 
 BRIDGE_PREFIX = "bridge."
 

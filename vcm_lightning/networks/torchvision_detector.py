@@ -1,6 +1,5 @@
 """The weights of torchvision's fasterrcnn_resnet50_fpn, in the names of `faster_rcnn_resnet50`."""
 
-import hashlib
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 from torch import Tensor
 from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
+from vcm_lightning.files import file_digest
 from vcm_lightning.networks.faster_rcnn import FasterRcnn, faster_rcnn_resnet50
 from vcm_lightning.networks.renaming import renamed
 
@@ -32,8 +32,7 @@ def is_torchvision_detector(state: dict[str, Tensor]) -> bool:
 
 
 def is_published(path: Path) -> bool:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().startswith(PUBLISHED_HASH)
+    return file_digest(path).startswith(PUBLISHED_HASH)
 
 
 def from_torchvision(theirs: dict[str, Tensor], published: bool) -> dict[str, Tensor]:

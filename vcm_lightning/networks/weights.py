@@ -11,10 +11,11 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from vcm_lightning.card import ONNX_NETWORK, Card
+from vcm_lightning.datasets.box_classes import COCO_CLASSES
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import check_version
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
-from vcm_lightning.networks.coco_classes import COCO_CLASSES, COCO_CLASSES_BY_ID
+from vcm_lightning.networks.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101, from_detectron2, is_detectron2
 from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet50
 from vcm_lightning.networks.mmseg import from_mmseg, is_mmseg

@@ -11,7 +11,7 @@ from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes, write_json
 from vcm_lightning.hardware import usable_cores
-from vcm_lightning.images import PixelRule, Pixels, png_bytes, with_planes
+from vcm_lightning.images import Pixels, png_bytes, with_planes
 from vcm_lightning.metrics.fidelity import fidelity_matrices
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import FORMAT_VERSION, Record, Records
@@ -24,16 +24,15 @@ MOST_STRIPS, MOST_FLIPS, FLIPS_IN_A_ROW = 6, 12, 4
 @dataclass(frozen=True)
 class _Camera:
     catalogue: Catalogue
-    rule: PixelRule
+    white: int | None
     codec: Codec
     qualities: list[int]
 
     def versions(self, index: int) -> tuple[list[Pixels], list[int]]:
         """The image pristine and then at each quality, and the bytes of each stream."""
-        source = self.rule.read(self.catalogue.listing.samples[index].path)
-        image = self.catalogue.framing.apply(source)
+        image = self.catalogue.sent_image(index, self.white)
         streams = encode_all(self.codec, [(image, quality) for quality in self.qualities])
-        decoded = [with_planes(self.codec.decode(s), self.rule.planes) for s in streams]
+        decoded = [with_planes(self.codec.decode(s), self.catalogue.rule.planes) for s in streams]
         return [image, *decoded], [len(stream) for stream in streams]
 
     def sample(self, pixels: int) -> list[int]:
@@ -46,8 +45,7 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
     """For the first codec."""
     name, folder = records.codecs[0], records.folder / "evidence"
     codec = CODECS[name](**records.manifest["codecs"][name]["settings"])
-    rule = PixelRule(catalogue.rule.grey, records.manifest["card"]["white"])
-    camera = _Camera(catalogue, rule, codec, records.qualities(name))
+    camera = _Camera(catalogue, records.manifest["card"]["white"], codec, records.qualities(name))
     if records.manifest["settings"]["study"] == "steel" and not (folder / "fidelity.json").exists():
         write_bytes(folder / "strip.png", png_bytes(_strip(records, camera)))
         write_json(folder / "fidelity.json", {"format_version": FORMAT_VERSION} | _fidelity(camera))

@@ -12,7 +12,7 @@ from vcm_lightning.codecs import ALL_CODECS, Codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes, write_json
-from vcm_lightning.images import PixelRule, Pixels, png_bytes, size_of, with_planes
+from vcm_lightning.images import Pixels, png_bytes, size_of, with_planes
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.split import SplitDetector
 from vcm_lightning.qualities import PRISTINE
@@ -26,8 +26,7 @@ _SENT_FROM = "backbone.", "fpn.", "bridge.sender."
 def gather_split_evidence(records: Records, catalogue: Catalogue, steps: Steps) -> None:
     """On the middle test image, for the first seed of each procedure."""
     test = catalogue.splits["test"]
-    rule = PixelRule(catalogue.rule.grey, records.manifest["card"]["white"])
-    image = catalogue.framing.apply(rule.read(catalogue.listing.samples[test[len(test) // 2]].path))
+    image = catalogue.sent_image(test[len(test) // 2], records.manifest["card"]["white"])
     for record in records.first_seeds().values():
         if (record.folder / COSTS).exists():
             continue

@@ -12,12 +12,12 @@ from vcm_lightning.batch import Batch
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.features import FeatureCoder
+from vcm_lightning.features import FeatureCoder, Maps
 from vcm_lightning.hardware import in_threads, usable_cores
 from vcm_lightning.networks.detector import sizes_in
 from vcm_lightning.networks.faster_rcnn import Pyramid
 from vcm_lightning.networks.msfc import LevelSizes
-from vcm_lightning.networks.split import Maps, SplitDetector
+from vcm_lightning.networks.split import SplitDetector
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.tasks.base import Step
 from vcm_lightning.tasks.detection import Detection
