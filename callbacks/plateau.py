@@ -8,12 +8,21 @@ from lightning import Callback, LightningModule, Trainer
 from vcm_lightning.callbacks.run import carry_over, checkpoint_folder
 
 BEST = "best.ckpt"
+UNMEASURED = (-math.inf, -math.inf)
+
+
+def standing(trainer: Trainer) -> tuple[float, float]:
+    """Orders validations, alike on every rank.
+
+    A lower loss breaks a tie in the score, as on small sets there often is.
+    """
+    metrics = trainer.callback_metrics
+    score, loss = float(metrics["val/score"]), float(metrics.get("val/loss", 0))
+    return trainer.strategy.broadcast((score, -loss))
 
 
 class StopOnPlateau(Callback):
     """Keeps the weights that validate best as `best.ckpt`, and stops when they stay the best.
-
-    A lower validation loss breaks a tie in the score, as on small sets there often is.
 
     Args:
         patience: How many validations without improvement make a plateau.
@@ -23,7 +32,7 @@ class StopOnPlateau(Callback):
 
     def __init__(self, patience: int = 3, cuts: int = 0, divisor: float = 5.0) -> None:
         self.patience, self.cuts, self.divisor = patience, cuts, divisor
-        self.best = (-math.inf, -math.inf)
+        self.best = UNMEASURED
         self.waited = self.plateaus = 0
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -34,10 +43,8 @@ class StopOnPlateau(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        metrics = trainer.callback_metrics
-        standing = float(metrics["val/score"]), -float(metrics.get("val/loss", 0))
-        if trainer.strategy.broadcast(standing > self.best):
-            self.best, self.waited = standing, 0
+        if (now := standing(trainer)) > self.best:
+            self.best, self.waited = now, 0
             trainer.save_checkpoint(checkpoint_folder(trainer) / BEST, weights_only=True)
             return
         self.waited += 1

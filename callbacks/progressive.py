@@ -2,21 +2,20 @@
 
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
+from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities import rank_zero_warn
 
-from vcm_lightning.callbacks.run import carry_over, checkpoint_folder, data_of
+from vcm_lightning.callbacks.run import data_of
+from vcm_lightning.callbacks.specialists import Specialists
 from vcm_lightning.datamodules import CodedDataModule
 from vcm_lightning.errors import VcmError
 from vcm_lightning.schedule import Schedule
 
 
-class ProgressiveDistortion(Callback):
+class ProgressiveDistortion(Specialists):
     """Worsens the quality epoch by epoch, by equation 1 of the fine-tuning paper.
 
-    Keeps the last weights of each tested quality, as `quality-30.ckpt` and so on, and ends the
-    fit after the last of them. The run's other checkpoints list those files, so that testing one
-    of them tests each quality with its own weights.
+    Keeps the last weights of each tested quality, and ends the fit after the last of them.
 
     Args:
         speed: The paper's s.
@@ -28,9 +27,9 @@ class ProgressiveDistortion(Callback):
     def __init__(
         self, speed: float = 0.05, start: int | None = None, end: int | None = None, step: int = 1
     ) -> None:
+        super().__init__()
         self.speed, self.start, self.end, self.step = speed, start, end, step
         self.serving: dict[int, int] = {}
-        self.kept: dict[int, str] = {}
 
     def schedule_for(self, data: CodedDataModule) -> Schedule:
         scale, check = data.codec.scale, data.codec.check_quality
@@ -43,10 +42,9 @@ class ProgressiveDistortion(Callback):
         return Schedule(start, end, self.step, self.speed)
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        super().setup(trainer, pl_module, stage)
         if stage != "fit":
             return
-        if sum(isinstance(c, ProgressiveDistortion) for c in trainer.callbacks) > 1:  # type: ignore[attr-defined]
-            raise VcmError("callbacks: ProgressiveDistortion is listed twice")
         data = data_of(trainer)
         schedule = self.schedule_for(data)
         data.schedule = schedule.quality
@@ -58,9 +56,6 @@ class ProgressiveDistortion(Callback):
         # The minimum keeps early stopping from ending the schedule as accuracy falls.
         trainer.fit_loop.max_epochs = trainer.fit_loop.min_epochs = epochs
 
-    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        carry_over(trainer, self.kept.values())
-
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
     ) -> None:
@@ -69,14 +64,7 @@ class ProgressiveDistortion(Callback):
             return
         for quality, epoch in self.serving.items():
             if epoch == trainer.current_epoch:
-                name = f"quality-{quality}.ckpt"
-                trainer.save_checkpoint(checkpoint_folder(trainer) / name, weights_only=True)
-                self.kept[quality] = name
-
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        checkpoint.setdefault("vcm", {})["specialists"] = dict(self.kept)
+                self.keep(trainer, quality)
 
     def state_dict(self) -> dict[str, Any]:
         return {"kept": dict(self.kept), "serving": self.serving}

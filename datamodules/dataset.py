@@ -110,7 +110,7 @@ class CodedDataset(Dataset[Batch]):
         streams = iter(encode_all(self.codec, jobs, cache=views[0].number != FRESH_VIEW))
         for qualities, image, target, number in views:
             versions = [
-                self._received(image, next(streams) if self._codes(quality) else None)
+                self._received(image, quality, next(streams) if self._codes(quality) else None)
                 for quality in qualities
             ]
             yield _Item(versions, target, number, math.prod(size_of(image)))
@@ -127,15 +127,16 @@ class CodedDataset(Dataset[Batch]):
         target.relabel(self.relabel)
         return _View(request.qualities, image, target.values, number)
 
-    def _received(self, pristine: Pixels, stream: bytes | None) -> _Version:
+    def _received(self, pristine: Pixels, quality: int, stream: bytes | None) -> _Version:
         if stream is None:
             return _Version(self.card.receive(pristine), 0, -1)
-        header_bits = self.codec.header_bits(stream)
-        image = self.card.receive(self._decoded(stream))
+        codec = self.codec.at(quality)
+        header_bits = codec.header_bits(stream)
+        image = self.card.receive(self._decoded(codec, stream))
         return _Version(image, 8 * len(stream), -1 if header_bits is None else header_bits)
 
-    def _decoded(self, stream: bytes) -> Pixels:
-        codec, planes, size = self.codec, self.sources.rule.planes, self.card.input_size
+    def _decoded(self, codec: Codec, stream: bytes) -> Pixels:
+        planes, size = self.sources.rule.planes, self.card.input_size
         if size:
             return codec.decode_resized(stream, min(planes, self.card.planes), size)
         return with_planes(codec.decode(stream), planes)

@@ -38,7 +38,7 @@ def test_every_procedure_is_reported_coded_and_uncoded(study):
     tested = {name: [] for name in summary(study)["procedures"]}
     for row in rows:
         tested[row["procedure"]].append(row["quality"])
-    by_qp = "image_anchor", "feature_anchor", "emsfc", "emsfc_bottom_up"
+    by_qp = "image_anchor", "feature_anchor", "emsfc", "emsfc_bottom_up", "emsfc_rate_aware"
     assert tested == {"msfc": ["pristine", "8", "4", "2"]} | {
         name: ["pristine", "22", "42"] for name in by_qp
     }

@@ -8,7 +8,18 @@ from tests.support import results, summary, vcm
 from vcm_lightning.studies.steps import Steps
 
 SMALL = "study finetune --network cnn3 --qualities [30,5] --max_epochs 2 --speed 1"
-ALL = ["baseline", "baseline_star", "da", "stability", "t0", "t1", "t2", "t3"]
+ALL = [
+    "baseline",
+    "baseline_star",
+    "da",
+    "stability",
+    "t0",
+    "t1",
+    "t2",
+    "t3",
+    "adaptive",
+    "universal",
+]
 
 
 def run(data, out, *options, **how):
@@ -36,7 +47,7 @@ def test_results_have_a_row_for_each_procedure_quality_and_split(study):
 
 def test_the_summary_counts_each_procedures_own_epochs(study):
     procedures = summary(study)["procedures"]
-    assert [procedures[name]["epochs"] for name in ALL] == [0, 2, 2, 2, 4, 4, 4, 4]
+    assert [procedures[name]["epochs"] for name in ALL] == [0, 2, 2, 2, 4, 4, 4, 4, 4, 2]
     assert procedures["baseline"]["train_seconds"] == 0 < procedures["t3"]["train_seconds"]
     assert all((p["bd_rate"] is None) == bool(p["bd_rate_reason"]) for p in procedures.values())
 

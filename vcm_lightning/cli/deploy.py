@@ -8,7 +8,8 @@ from pathlib import Path
 
 from jsonargparse import ArgumentParser
 
-from vcm_lightning.cli.parsing import add_choice_arguments, parser_for
+from vcm_lightning.cli.parsing import parser_for
+from vcm_lightning.cli.results import add_choice_arguments, advisor_for
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
@@ -21,17 +22,14 @@ def export(options: list[str]) -> None:
     add_choice_arguments(parser)
     parser.add_argument("--out", type=str, required=True, help="The bundle's folder.")
     parser.add_argument("--onnx", type=bool, nargs="?", const=True, default=False, help="Add ONNX.")
-    for name, kind in (("procedure", str), ("quality", int), ("codec", str), ("seed", int)):
+    labels = {"procedure": str, "quality": int, "codec": str, "seed": int, "variant": str}
+    for name, kind in labels.items():
         parser.add_argument(f"--{name}", type=kind | None, help=f"Consider only this {name}.")
     args = parser.parse_args(options)
     from vcm_lightning.deploy.export import export_bundle
-    from vcm_lightning.results.recommendation import Advisor
-    from vcm_lightning.results.records import Records
-    from vcm_lightning.studies.float32 import float32_meter
 
-    records = Records(Path(args.study))
-    advisor = Advisor(records, args.metric, args.max_drop, float32_meter(records, args.data))
-    point = advisor.choose(args.procedure, args.quality, args.codec, args.seed)
+    advisor = advisor_for(args)
+    point = advisor.choose(**{name: args[name] for name in labels})
     print(export_bundle(advisor, point, Path(args.out), args.onnx, args.data))
 
 

@@ -1,9 +1,15 @@
 """The commands that read results. Each imports only what it needs, to start quickly."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from vcm_lightning.cli.parsing import add_choice_arguments, parser_for
+from jsonargparse import ArgumentParser, Namespace
+
+from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.errors import VcmError
+
+if TYPE_CHECKING:
+    from vcm_lightning.results.recommendation import Advisor
 
 
 def bdrate(options: list[str]) -> None:
@@ -39,11 +45,29 @@ def report(options: list[str]) -> None:
 def recommend(options: list[str]) -> None:
     parser = parser_for("recommend")
     add_choice_arguments(parser)
-    args = parser.parse_args(options)
+    print(advisor_for(parser.parse_args(options)).advice())
+
+
+def add_choice_arguments(parser: ArgumentParser) -> None:
+    """How `recommend` and `export` are told what is accurate enough."""
+    parser.add_argument("study", type=str, help="A study's folder.")
+    parser.add_argument(
+        "--max_drop",
+        type=float | None,
+        help="The most percentage points to lose against pristine. By default, the study's.",
+    )
+    parser.add_argument(
+        "--metric",
+        type=str | None,
+        help="The metric to protect. By default, macro F1, mIoU or mAP50.",
+    )
+    parser.add_argument("--data", type=str | None, help="The study's data, if it has moved.")
+
+
+def advisor_for(args: Namespace) -> "Advisor":
     from vcm_lightning.results.recommendation import Advisor
     from vcm_lightning.results.records import Records
     from vcm_lightning.studies.float32 import float32_meter
 
     records = Records(Path(args.study))
-    advisor = Advisor(records, args.metric, args.max_drop, float32_meter(records, args.data))
-    print(advisor.advice())
+    return Advisor(records, args.metric, args.max_drop, float32_meter(records, args.data))

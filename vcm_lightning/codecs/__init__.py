@@ -1,7 +1,8 @@
 """Real encoders and decoders behind one interface. Importing them loads neither torch nor PyAV."""
 
 from vcm_lightning.codecs.base import Codec, QualityScale
-from vcm_lightning.codecs.pillow import Avif, Jpeg, Jpeg2000, Webp
+from vcm_lightning.codecs.jpeg import Jpeg
+from vcm_lightning.codecs.pillow import Avif, Jpeg2000, Webp
 from vcm_lightning.codecs.stream_cache import encode_all
 from vcm_lightning.codecs.uniform import Uniform
 from vcm_lightning.codecs.vvc import Vvc

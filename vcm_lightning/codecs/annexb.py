@@ -38,6 +38,11 @@ class Syntax:
     optional: tuple[int, ...]
     closing_header: bytes
 
+    @property
+    def own_unit(self) -> bytes:
+        """How a unit of ours begins."""
+        return _START_CODE + self.closing_header
+
     def type_of_unit(self, unit: bytes) -> int:
         return self.type_of(int.from_bytes(content(unit)[:2]))
 
@@ -55,11 +60,11 @@ class Syntax:
     def close(self, stream: bytes, layout: Layout) -> bytes:
         padding = layout.extra_columns << 4 | layout.extra_rows
         payload = bytes([padding, _LAST_BYTES[layout.source]])
-        return stream + _START_CODE + self.closing_header + payload
+        return stream + self.own_unit + payload
 
     def open(self, stream: bytes) -> tuple[bytes, Layout] | None:
         """Undoes `close`, or gives `None` if the stream does not end as `close` left it."""
-        opening = _START_CODE + self.closing_header
+        opening = self.own_unit
         if not stream[:-2].endswith(opening) or stream[-1] not in _SOURCES:
             return None
         padding, last = stream[-2:]

@@ -52,16 +52,23 @@ class Codec(ABC):
     is picklable, safe to share between threads, and gives the same bytes for the same input.
     """
 
-    name: ClassVar[str]
-    suffix: ClassVar[str]
-    scale: ClassVar[QualityScale]
-    slow: ClassVar[bool] = False
+    name: str
+    suffix: str
+    scale: QualityScale
+    slow: bool = False
     """Whether encoding costs enough for its streams to be cached."""
     takes_frames: ClassVar[bool] = False
     """Whether it also codes 10-bit single-plane frames: uint16, height × width."""
 
     local_settings: ClassVar[tuple[str, ...]] = ()
     """Settings that name programs or files on this machine. A bundle never supplies them."""
+
+    note_frame: tuple[bytes, bytes] = b"size", b""
+    """What goes before and after two bytes at a stream's end, for other decoders to skip them."""
+
+    def at(self, quality: int) -> "Codec":
+        """The codec that reads the streams of this quality."""
+        return self
 
     def encode(self, image: NDArray, quality: int) -> bytes:
         """The whole file that a sender would write. Its length is the rate."""

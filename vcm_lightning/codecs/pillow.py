@@ -76,24 +76,6 @@ class PillowCodec(Codec):
             )
 
 
-class Jpeg(PillowCodec):
-    """Pillow's `save(quality=q)`: baseline JPEG, 4:2:0, with the standard tables."""
-
-    name = "jpeg"
-    suffix = ".jpg"
-    pillow_format = "JPEG"
-    pillow_feature = "jpg"
-    library = "libjpeg"
-    scale = QualityScale("Q", 100, 1, tested=(30, 20, 15, 10, 7, 5), high=96, mixed=(5, 70))
-
-    def _options(self, image: NDArray, quality: int) -> dict[str, Any]:
-        return {"quality": quality}
-
-    def _encoder(self) -> str:
-        turbo = features.version("libjpeg_turbo")
-        return f"libjpeg-turbo {turbo}" if turbo else super()._encoder()
-
-
 class Jpeg2000(PillowCodec):
     """A bare codestream with the 9/7 wavelet and one layer.
 
@@ -164,6 +146,7 @@ class Avif(PillowCodec):
     pillow_feature = "avif"
     library = "libavif"
     scale = QualityScale("Q", 100, 0, tested=(42, 34, 26, 18, 10, 2), high=90, mixed=(2, 60))
+    note_frame = b"\0\0\0\x0afree", b""  # A box that readers skip.
     slow = True
 
     _SPEED = 6

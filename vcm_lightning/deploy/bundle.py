@@ -1,18 +1,19 @@
 """The folder that is deployed: `bundle.json` and the weights."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS, Codec
+from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.features import SUFFIX
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
 
 
@@ -20,9 +21,7 @@ MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
 class Bundle:
     """`measured` records what the study found for this setting. Nothing acts on it."""
 
-    codec_name: str
-    codec_settings: dict[str, Any]
-    quality: int
+    rung: Rung
     rule: PixelRule
     framing: Framing
     card: Card
@@ -30,27 +29,27 @@ class Bundle:
 
     def codec(self, local: dict[str, Any] | None = None) -> Codec:
         """For a sender, with the `local` settings that it has to give; without, for a receiver."""
-        kind = ALL_CODECS[self.codec_name]
-        ours = {k: v for k, v in self.codec_settings.items() if k not in kind.local_settings}
-        needed = self.codec_settings.keys() - ours.keys()
+        settings, programs = self.rung.settings, ALL_CODECS[self.rung.codec].local_settings
+        ours = {name: value for name, value in settings.items() if name not in programs}
+        needed = settings.keys() - ours.keys()
         if local is not None and local.keys() != needed:
             names = " and ".join(sorted(needed)) or "nothing"
             raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
-        return kind(**ours, **local or {})
+        return replace(self.rung, settings=ours | (local or {})).build()
 
     @property
     def suffix(self) -> str:
         """Of its streams' files."""
-        return SUFFIX if self.card.bridge else ALL_CODECS[self.codec_name].suffix
+        return SUFFIX if self.card.bridge else ALL_CODECS[self.rung.codec].suffix
 
     def write(self, folder: Path) -> None:
-        local = ALL_CODECS[self.codec_name].local_settings
+        local = ALL_CODECS[self.rung.codec].local_settings
         sender = {
-            "codec": self.codec_name,
-            "codec_settings": {
-                k: None if k in local else v for k, v in self.codec_settings.items()
-            },
-            "quality": self.quality,
+            "codec": self.rung.codec,
+            "codec_settings": {k: None if k in local else v for k, v in self.rung.settings.items()},
+            "quality": self.rung.quality,
+            "scale": self.rung.factor,
+            "grey": self.rung.grey,
             "pixels": asdict(self.rule),
             "framing": asdict(self.framing),
         }
@@ -66,15 +65,19 @@ class Bundle:
         try:
             sender = content["sender"]
             bundle = cls(
-                sender["codec"],
-                sender["codec_settings"],
-                sender["quality"],
+                Rung(
+                    sender["codec"],
+                    sender["quality"],
+                    sender["codec_settings"],
+                    sender.get("scale", 1.0),
+                    sender.get("grey", False),
+                ),
                 PixelRule(**sender["pixels"]),
                 Framing(**sender["framing"]),
                 Card.from_json(content["receiver"]),
                 content.get("measured", {}),
             )
-            bundle.codec().check_quality(bundle.quality)
+            bundle.codec().check_quality(bundle.rung.quality)
         except (AttributeError, KeyError, TypeError, VcmError) as error:
             raise VcmError(f"{path}: damaged ({first_line(error)})") from None
         return bundle

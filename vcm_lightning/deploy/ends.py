@@ -33,8 +33,8 @@ class Sender:
         pixels = rule.read(Path(image)) if isinstance(image, str | PathLike) else rule.apply(image)
         pixels = self.bundle.framing.apply(pixels)
         if not self.bundle.card.bridge:
-            return self.codec.encode(pixels, self.bundle.quality)
-        job = self._model.send(pixels), size_of(pixels), self.bundle.quality
+            return self.codec.encode(pixels, self.bundle.rung.quality)
+        job = self._model.send(pixels), size_of(pixels), self.bundle.rung.quality
         return self._coder.encode_all([job], cache=False)[0]
 
 

@@ -39,15 +39,13 @@ def export_bundle(
         "advice": advice,
         "procedure": point.procedure,
         "seed": run.seed,
-        "encoder": records.coding(run)["encoder"],
+        "encoder": records.labels(point)["encoder"],
         "images": len(outcome.images),
         "bits": int(outcome.bits.sum()),
         "metrics": outcome.scores(),
     }
     bundle = Bundle(
-        run.codec,
-        records.coding(run)["settings"],
-        point.quality,
+        records.sender(point),
         PixelRule(facts["grey"], model.card.white),
         Framing(**facts["framing"]),
         model.card,

@@ -1,7 +1,7 @@
 """What became of each image at one quality. Every figure and interval follows from this."""
 
 import json
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -30,6 +30,7 @@ class Outcome:
         images: Sorted positions in the catalogue.
         header_bits: -1 for a codec without parameter sets.
         confusions: Rows of (image, true class, predicted class, how many).
+        loss: The mean cross-entropy over the whole split, for tasks that have one.
     """
 
     task: str
@@ -40,6 +41,7 @@ class Outcome:
     bits: Integers
     header_bits: Integers
     confusions: Integers
+    loss: float | None = field(default=None, kw_only=True)
 
     def counts(self, weights: Floats | None = None) -> Counts | Rankings:
         """Summed over the images, or once for each row of `weights`."""
@@ -106,6 +108,7 @@ def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
         "task": outcomes[0].task,
         "classes": outcomes[0].classes,
         "qualities": [outcome.quality for outcome in outcomes],
+        "losses": {outcome.quality: outcome.loss for outcome in outcomes},
     }
     names = _arrays(type(outcomes[0]))
     arrays = {f"{o.quality}/{name}": getattr(o, name) for o in outcomes for name in names}
@@ -123,7 +126,11 @@ def load_outcomes(path: Path) -> dict[int, Outcome]:
             task, classes = header["task"], tuple(header["classes"])
             kind = DetectionOutcome if task == "detection" else Outcome
             return {
-                q: kind(task, classes, q, *(stored[f"{q}/{name}"] for name in _arrays(kind)))
+                q: kind(
+                    *(task, classes, q),
+                    *(stored[f"{q}/{name}"] for name in _arrays(kind)),
+                    loss=header.get("losses", {}).get(str(q)),
+                )
                 for q in header["qualities"]
             }
     except (BadZipFile, EOFError, KeyError, ValueError) as error:
@@ -133,6 +140,4 @@ def load_outcomes(path: Path) -> dict[int, Outcome]:
 
 
 def _arrays(kind: type[Outcome]) -> list[str]:
-    return [
-        field.name for field in fields(kind) if field.name not in ("task", "classes", "quality")
-    ]
+    return [f.name for f in fields(kind) if f.name not in ("task", "classes", "quality", "loss")]

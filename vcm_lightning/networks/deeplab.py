@@ -93,10 +93,11 @@ class Classifier(nn.Conv2d):
 class DeepLabV3Plus(nn.Module):
     """Normalised N × 3 × H × W images to logits at a quarter of their height and width.
 
-    In training mode it returns those and the auxiliary head's, which are at the backbone's stride.
+    In training mode it returns those and any auxiliary head's, which are at the backbone's stride.
 
     Args:
-        backbone: A timm feature extractor that gives three maps: fine, middle and deep.
+        backbone: A timm feature extractor that gives a fine and a deep map. A third between
+            them gets an auxiliary head.
         channels: The width of the pyramid and the decoder; the auxiliary head has half.
         rates: The dilations of the pyramid's separable branches.
         skip_channels: What the fine map is narrowed to before it joins the decoder.
@@ -113,7 +114,7 @@ class DeepLabV3Plus(nn.Module):
         kernel: int,
     ) -> None:
         super().__init__()
-        fine, middle, deep = backbone.feature_info.channels()  # type: ignore[union-attr, operator]
+        fine, *middle, deep = backbone.feature_info.channels()  # type: ignore[union-attr, operator]
         self.backbone = backbone
         self.pyramid = AtrousPyramid(deep, channels, rates, kernel)
         self.skip = ConvBlock(fine, skip_channels)
@@ -121,19 +122,20 @@ class DeepLabV3Plus(nn.Module):
             [SeparableBlock(channels + skip_channels, channels), SeparableBlock(channels, channels)]
         )
         self.classifier = Classifier(channels, num_classes)
-        self.auxiliary = nn.Sequential(
-            ConvBlock(middle, channels // 2, kernel), Classifier(channels // 2, num_classes)
-        )
+        if middle:
+            self.auxiliary = nn.Sequential(
+                ConvBlock(middle[0], channels // 2, kernel), Classifier(channels // 2, num_classes)
+            )
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
         # One name for each step in turn frees the last: each is 270 MB on a Cityscapes frame.
-        fine, middle, features = self.backbone(images)
+        fine, *middle, features = self.backbone(images)
         features = functional.interpolate(self.pyramid(features), fine.shape[2:], mode="bilinear")
         features = torch.cat([features, self.skip(fine)], 1)
         for block in self.decoder:
             features = block(features)
         logits = self.classifier(features)
-        return (logits, self.auxiliary(middle)) if self.training else logits
+        return (logits, self.auxiliary(middle[0])) if self.training and middle else logits
 
 
 def deeplabv3plus_resnet50(num_classes: int, pretrained: bool = True) -> nn.Module:
@@ -148,7 +150,15 @@ def deeplabv3plus_resnet18(num_classes: int, pretrained: bool = True) -> nn.Modu
     return DeepLabV3Plus(backbone, num_classes, 128, (2, 4, 6), skip_channels=48, kernel=1)
 
 
-def _backbone(name: str, stride: int, pretrained: bool) -> nn.Module:
+def deeplabv3plus_resnet14(num_classes: int, pretrained: bool = True) -> nn.Module:
+    """ResNet18 without its last stage, and no auxiliary head: under half of the arithmetic."""
+    backbone = _backbone("resnet18.tv_in1k", 16, pretrained, stages=(1, 3))
+    return DeepLabV3Plus(backbone, num_classes, 128, (2, 4, 6), skip_channels=48, kernel=1)
+
+
+def _backbone(
+    name: str, stride: int, pretrained: bool, stages: tuple[int, ...] = _STAGES
+) -> nn.Module:
     return timm.create_model(
-        name, pretrained, features_only=True, out_indices=_STAGES, output_stride=stride
+        name, pretrained, features_only=True, out_indices=stages, output_stride=stride
     )

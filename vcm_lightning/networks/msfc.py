@@ -159,6 +159,16 @@ class Emsfc(_SingleMap):
         )
 
 
+class RateAware(Emsfc):
+    """Its range is fixed, so that it can save a channel's bits by keeping the channel faint."""
+
+    limits = (-1.0, 1.0)
+
+    def __init__(self, width: int, channels: int) -> None:
+        super().__init__(width, channels, bottom_up=True)
+        self.sender = nn.Sequential(self.sender, nn.Tanh())
+
+
 def _refiner(width: int) -> nn.Conv2d:
     """Starts as the identity, so that a chain of them passes its input on."""
     layer = nn.Conv2d(width, width, 3, padding=1)
@@ -171,4 +181,5 @@ BRIDGES: dict[str, Callable[[int, int], Bridge]] = {
     "msfc": Msfc,
     "emsfc": Emsfc,
     "emsfc_bottom_up": partial(Emsfc, bottom_up=True),
+    "emsfc_rate_aware": RateAware,
 }

@@ -22,6 +22,12 @@ USUAL_CHANNELS = 64
 MODELS: dict[str, type[Model]] = {model.task: model for model in (Classifier, Segmenter, Detector)}
 
 
+def with_bridge(card: Card, bridge: str | None, channels: int | None) -> Card:
+    if bridge is None:
+        return card
+    return replace(card, bridge=bridge, channels=USUAL_CHANNELS if channels is None else channels)
+
+
 @dataclass(frozen=True)
 class Origin:
     """Everything needed to build a model as it is before training.
@@ -104,8 +110,7 @@ class ModelOptions:
         if card.bridge is None and self.split:
             if self.bridge is None:
                 raise VcmError("bridge: name one, or a checkpoint that has one")
-            channels = USUAL_CHANNELS if self.channels is None else self.channels
-            return replace(card, bridge=self.bridge, channels=channels)
+            return with_bridge(card, self.bridge, self.channels)
         if card.bridge is not None and not self.split:
             raise VcmError(f"{self.weights}: is a split detector; use --model FeatureCoding")
         for name in SPLIT_FIELDS:

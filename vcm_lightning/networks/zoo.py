@@ -13,7 +13,11 @@ from vcm_lightning.datasets.imagenet import wordnet_ids
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.networks.cnn3 import Cnn3
 from vcm_lightning.networks.coco_classes import COCO_CLASSES_BY_ID
-from vcm_lightning.networks.deeplab import deeplabv3plus_resnet18, deeplabv3plus_resnet50
+from vcm_lightning.networks.deeplab import (
+    deeplabv3plus_resnet14,
+    deeplabv3plus_resnet18,
+    deeplabv3plus_resnet50,
+)
 from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101
 from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
 from vcm_lightning.networks.torchvision_detector import coco_detector
@@ -22,7 +26,7 @@ CNN3 = "cnn3"
 CNN3_LONGEST_SIDE = 224
 COCO_DETECTOR = faster_rcnn_resnet50.__name__
 _BUILDERS: dict[str, tuple[Callable[[int, bool], nn.Module], ...]] = {
-    "segmentation": (deeplabv3plus_resnet18, deeplabv3plus_resnet50),
+    "segmentation": (deeplabv3plus_resnet14, deeplabv3plus_resnet18, deeplabv3plus_resnet50),
     "detection": (faster_rcnn_resnet18, faster_rcnn_resnet50, faster_rcnn_resnext101),
 }
 _OURS = {task: {build.__name__: build for build in ours} for task, ours in _BUILDERS.items()}

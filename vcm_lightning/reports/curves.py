@@ -8,7 +8,9 @@ from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Section, Table
 from vcm_lightning.reports.plots import logarithmic_rate, plot, style
-from vcm_lightning.results.comparison import SEEDS_FOR_NOISE, Comparison, Entry, Saving
+from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.records import SHRINK
+from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Saving
 from vcm_lightning.results.wording import duration, sent_size
 
 Means = dict[int, tuple[float, float, float]]
@@ -36,7 +38,8 @@ def rate_section(comparison: Comparison) -> Section:
     if records.manifest["settings"]["study"] == "features":
         section.paragraphs.append("For features, pristine means that the maps are sent uncoded.")
     for codec in records.codecs:
-        ours = {entry.procedure: points for entry, points in means.items() if entry.codec == codec}
+        ours = {e.procedure: points for e, points in means.items() if e.codec == codec}
+        ours.pop(SHRINK, None)  # Its senders have a table of their own.
         qualities = [PRISTINE, *records.qualities(codec)]
         header = [codec, *(records.setting(codec, quality) for quality in qualities)]
         for name, (column, digits) in columns.items() if ours else ():
@@ -63,7 +66,7 @@ def _plot_rates(
     y_label = f"{TITLES[records.scoring.curve]} (%)"
     with plot(section.pictures, caption, "Rate (bits a pixel)", y_label) as axes:
         for entry, points in means.items():
-            curve = np.array([points[quality] for quality in records.qualities(entry.codec)])
+            curve = np.array(sorted(point for q, point in points.items() if q != PRISTINE))
             look = style(comparison.entries.index(entry))
             axes.plot(curve[:, rate], curve[:, _SCORE], label=comparison.name(entry), **look)
         if pristine := [
@@ -112,7 +115,8 @@ def saving_section(comparison: Comparison) -> Section | None:
         relative = f"{cost['seconds'] / unit:.0%}" if unit else ""
         seeds = len({point.record.run.seed for point in points})
         figures = [
-            "anchor" if entry == comparison.anchor else _saving(s[entry]) for s in savings.values()
+            "anchor" if entry == comparison.anchor else saving_cell(s[entry])
+            for s in savings.values()
         ]
         rows.append([comparison.name(entry), *figures])
         if trained:
@@ -153,7 +157,7 @@ def _means(comparison: Comparison, entry: Entry) -> Means:
     return {quality: tuple(np.mean(seeds, axis=0)) for quality, seeds in by_quality.items()}
 
 
-def _saving(saving: Saving) -> Cell:
+def saving_cell(saving: Saving) -> Cell:
     if saving.percent is None or saving.interval is None:
         return Cell(f"None: {saving.reason}.", prose=True)
     low, high = saving.interval

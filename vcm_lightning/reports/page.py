@@ -10,6 +10,7 @@ from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.reports.curves import rate_section, saving_section
+from vcm_lightning.reports.shrink import shrink_sections
 from vcm_lightning.reports.split import detection_section, split_sections
 from vcm_lightning.reports.steel import steel_sections
 from vcm_lightning.results.comparison import Comparison
@@ -25,6 +26,7 @@ def render_page(comparison: Comparison, advice: str) -> str:
     sections = [
         rate_section(comparison),
         saving_section(comparison),
+        *shrink_sections(comparison),
         *(steel_sections(comparison) if settings["study"] == "steel" else ()),
         detection_section(comparison) if settings["task"] == "detection" else None,
         *split_sections(records),
@@ -53,7 +55,7 @@ def _classes(comparison: Comparison) -> Section | None:
         if not outcomes or len(outcomes[0][0].classes) > MOST_CLASSES:
             continue
         values = np.mean([[per_class(o.counts()) for o in curve] for curve in outcomes], axis=0)
-        columns = [records.setting(entry.codec, q) for q in records.qualities(entry.codec)]
+        columns = [records.heading(point) for point in next(iter(curves.values()))]
         caption = f"{comparison.name(entry)}: each class's {name} (%)"
         table = heat_map(
             caption, "Class", list(outcomes[0][0].classes), columns, 100 * values.T, ".1f"

@@ -7,9 +7,11 @@ from typing import Any
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes, write_csv, write_json
 from vcm_lightning.reports.page import render_page
-from vcm_lightning.results.comparison import Comparison, Entry, Saving
+from vcm_lightning.results.causes import causes_of
+from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.records import Point, Records
+from vcm_lightning.results.savings import Saving
 
 FORMAT_VERSION = 1
 
@@ -24,7 +26,7 @@ def publish(records: Records) -> Path:
     for entry, curves in comparison.curves.items():
         for seed, curve in curves.items():
             path = records.folder / "curves" / f"{entry.procedure}_{entry.codec}_seed{seed}.csv"
-            write_csv(path, [row for point in curve for row in point.outcome("test").rows()])
+            write_csv(path, [row for point in curve for row in _rows(records, point, "test")])
             if records.manifest["settings"]["task"] == "detection":
                 write_csv(path.parent / "compressai_vision" / path.name, _mpeg_rows(records, curve))
     write_json(records.folder / "summary.json", _summary(comparison, advice))
@@ -33,23 +35,27 @@ def publish(records: Records) -> Path:
     return path
 
 
+def _rows(records: Records, point: Point, split: str) -> list[dict[str, Any]]:
+    quality = {"quality": records.labels(point)["quality"]}
+    return [row | quality for row in point.outcome(split).rows()]
+
+
 def _result_rows(records: Records) -> list[dict[str, Any]]:
     settings, rows = records.manifest["settings"], []
     for split in ("val", "test"):
         for point in records.points(split, every_variant=split == "val"):
-            run = point.record.run
-            labels = {
+            labels = records.labels(point)
+            first = {
                 "procedure": point.procedure,
                 "network": settings["network"],
-                "codec": run.codec,
-                "seed": run.seed,
-                "train_quality": run.train_quality,
-                "variant": run.variant,
+                "codec": labels["codec"],
+                "seed": labels["seed"],
+                "train_quality": point.record.run.train_quality,
+                "variant": labels["variant"],
                 "split": split,
             }
-            encoder = records.coding(run)["encoder"]
-            method = {"encoder": encoder, "precision": settings["precision"]}
-            rows += [labels | row | method for row in point.outcome(split).rows()]
+            method = {"encoder": labels["encoder"], "precision": settings["precision"]}
+            rows += [first | row | method for row in _rows(records, point, split)]
     return rows
 
 
@@ -60,7 +66,7 @@ def _mpeg_rows(records: Records, curve: list[Point]) -> list[dict[str, Any]]:
     return [
         {
             "Dataset": re.sub(r"^\W+", "", data["name"]),  # A spreadsheet would run =name.
-            "qp": point.quality,
+            "qp": records.sender(point).quality,
             "avg_bpp": float(point.outcome("test").bpp()),
             "end_accuracy": 100 * float(point.outcome("test").score(metric)),
         }
@@ -84,6 +90,10 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
             **({"without_parameter_sets": _saving(bare)} if bare else {}),
         }
 
+    causes = {
+        cause.name: {"change_in_bits": cause.change_in_bits} | _saving(cause.saving)
+        for cause in causes_of(comparison)
+    }
     by_codec = {
         codec: {e.procedure: figures(e) for e in comparison.entries if e.codec == codec}
         for codec in records.codecs
@@ -98,6 +108,7 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
             for name in dict.fromkeys(entry.procedure for entry in comparison.entries)
         },
         "codecs": {c: manifest["codecs"][c] | {"procedures": by_codec[c]} for c in records.codecs},
+        **({"causes": causes} if causes else {}),
         "recommendation": advice,
         **{name: manifest[name] for name in ("data", "versions", "hardware")},
     }

@@ -6,7 +6,6 @@ import numpy as np
 
 from vcm_lightning.files import read_json
 from vcm_lightning.metrics.scores import TITLES
-from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import COSTS, FORMAT_VERSION, FRAMES, Records
@@ -18,11 +17,8 @@ def detection_section(comparison: Comparison) -> Section:
     metrics = list(records.scoring.metrics)
     for entry, curves in comparison.curves.items():
         points = [p for p in comparison.points(entry) if p.record.run.seed in curves]
-        qualities = [
-            q
-            for q in (PRISTINE, *records.qualities(entry.codec))
-            if q in {p.quality for p in points}
-        ]
+        headings = {point.quality: records.heading(point) for point in points}
+        qualities = list(headings)
         values = [
             [
                 np.mean([p.outcome("test").score(m) for p in points if p.quality == q])
@@ -31,7 +27,7 @@ def detection_section(comparison: Comparison) -> Section:
             for m in metrics
         ]
         if qualities:
-            columns = [records.setting(entry.codec, quality) for quality in qualities]
+            columns = list(headings.values())
             rows = [TITLES[metric] for metric in metrics]
             caption = f"{comparison.name(entry)} (%)"
             table = heat_map(caption, "Metric", rows, columns, 100 * np.array(values), ".1f")

@@ -50,24 +50,18 @@ class Advisor:
         except NoSettingError as error:
             return str(error)
 
-    def choose(
-        self,
-        procedure: str | None = None,
-        quality: int | None = None,
-        codec: str | None = None,
-        seed: int | None = None,
-    ) -> Point:
-        """Among the points that match. Naming the quality takes it whatever it loses."""
-        wanted = {"procedure": procedure, "quality": quality, "codec": codec, "seed": seed}
+    def choose(self, **wanted: object) -> Point:
+        """Among the points with these labels. Naming the quality takes it whatever it loses."""
         points = [point for point in self.points if point.quality != PRISTINE]
+        wanted = {name: str(value) for name, value in wanted.items() if value is not None}
         for name, value in wanted.items():
-            values = [getattr(p if name in Point._fields else p.record.run, name) for p in points]
-            if value is not None and value not in values:
-                held = ", ".join(map(str, dict.fromkeys(values)))
+            values = [str(self.records.labels(point)[name]) for point in points]
+            if value not in values:
+                held = ", ".join(dict.fromkeys(values))
                 raise VcmError(f"{name}: the study has no result for {value}, only for {held}")
-            points = [p for p, v in zip(points, values, strict=True) if value in (None, v)]
+            points = [point for point, v in zip(points, values, strict=True) if v == value]
         settings = self._settings(points)
-        if quality is not None:
+        if "quality" in wanted:
             return max(settings, key=lambda setting: setting[0])[1]
         self._require_enough_images()
         floor = self.pristine_score - self.max_drop / 100 - _ROUNDING
@@ -158,7 +152,7 @@ class Advisor:
         model = f"the {point.procedure} model"
         if run.train_quality not in (None, point.quality):
             model += f" trained at {setting(run.codec, run.train_quality)}"
-        return f"{run.codec} at {setting(run.codec, point.quality)} with {model}"
+        return f"{self.records.sender(point).label} with {model}"
 
     def _worst_class(self, outcome: Outcome, pristine: Outcome) -> str:
         name, per_class = self.records.scoring.per_class

@@ -1,7 +1,7 @@
 """A study's folder, as everything downstream reads it."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,15 +10,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.codecs import ALL_CODECS
+from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
 from vcm_lightning.metrics.scores import SCORINGS, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, MANIFEST_VERSION = 1, 2
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
 COSTS, FRAMES = "costs.json", "frames.png"
+SHRINK, SCOUT, SEARCH, CAUSES = "shrink", "scout", "search", "causes"
+"""The runs of a shrink study. Only the first is a procedure; the others serve it."""
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,7 @@ class Run:
         weights: The file to test, or None for the network's published weights.
         listed: For each procedure that the run serves, the qualities that count as its results.
         model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
+        rungs: The senders of a shrink study's run. Its qualities are positions in this list.
     """
 
     folder: str
@@ -42,6 +46,7 @@ class Run:
     qualities: list[int]
     listed: dict[str, list[int]]
     model: dict[str, Any] = field(default_factory=dict)
+    rungs: list[dict[str, Any]] = field(default_factory=list)
 
     def write(self, study: Path) -> None:
         write_json(
@@ -96,7 +101,7 @@ class Records:
         if not (folder / MANIFEST).is_file():
             raise VcmError(f"{folder}: not a study's folder (it has no {MANIFEST})")
         self.folder = folder
-        self.manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
+        self.manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
         self.scoring = SCORINGS[self.manifest["settings"]["task"]]
         self.procedures: list[str] = self.manifest["procedures"]
         self.codecs: list[str] = list(self.manifest["codecs"])
@@ -116,6 +121,30 @@ class Records:
 
     def coding(self, run: Run) -> dict[str, Any]:
         return coding_of(self.manifest, run)
+
+    def sender(self, point: Point) -> Rung:
+        run = point.record.run
+        if run.rungs and point.quality != PRISTINE:
+            return Rung(**run.rungs[point.quality])
+        return Rung(run.codec, point.quality, self.coding(run)["settings"])
+
+    def labels(self, point: Point) -> dict[str, Any]:
+        """The point as result files name it."""
+        run, sender = point.record.run, self.sender(point)
+        return {
+            "procedure": point.procedure,
+            "codec": sender.codec,
+            "seed": run.seed,
+            "variant": "; ".join([run.variant, *sender.changes]) if run.rungs else run.variant,
+            "quality": quality_label(sender.quality),
+            "encoder": self.coding(replace(run, codec=sender.codec))["encoder"],
+        }
+
+    def heading(self, point: Point) -> str:
+        """What tells the point from the others of its curve."""
+        if point.record.run.rungs and point.quality != PRISTINE:
+            return f"{point.outcome('test').bits.mean() / 8:,.0f} bytes"
+        return self.setting(point.record.run.codec, point.quality)
 
     def first_seeds(self) -> dict[str, Record]:
         """For each procedure, the first of its runs that tested every quality."""
@@ -144,12 +173,13 @@ class Records:
     def points(self, split: str, every_variant: bool = False) -> list[Point]:
         """In the order of the procedures, then of the codecs."""
         records = self.all if every_variant else self.chosen
+        dropped = self._off_the_front if split == "test" else ()
         return [
             Point(procedure, record, quality)
             for procedure in self.procedures
             for record in sorted(records, key=self._order)
             for quality in record.run.listed.get(procedure, ())
-            if quality in record.outcomes(split)
+            if quality in record.outcomes(split) and not (record.run.rungs and quality in dropped)
         ]
 
     def tested(self, procedure: str, codec: str) -> list[Point]:
@@ -160,8 +190,25 @@ class Records:
         """For each seed that has tested every quality once: its points, best quality first."""
         return self._whole_curves(self.tested(procedure, codec), codec)
 
+    @cached_property
+    def _off_the_front(self) -> set[int]:
+        """The shrink study's senders that a cheaper one equals or beats on validation data."""
+        seeds = [r.outcomes("val") for r in self.chosen if r.run.procedure == SHRINK]
+        seeds, metrics = list(filter(None, seeds)), (self.scoring.curve, self.scoring.guard)
+        means = {
+            rung: np.mean([[-s[rung].bpp(), *map(s[rung].score, metrics)] for s in seeds], 0)
+            for rung in (seeds[0].keys() - {PRISTINE} if seeds else ())
+        }
+        return {
+            rung
+            for rung, ours in means.items()
+            if any(other[0] > ours[0] and all(other >= ours) for other in means.values())
+        }
+
     def _whole_curves(self, points: list[Point], codec: str) -> dict[int, list[Point]]:
         qualities, by_seed = self.qualities(codec), defaultdict(list)
+        if points and points[0].record.run.rungs:
+            qualities = sorted({point.quality for point in points} - {PRISTINE})
         for point in points:
             if point.quality != PRISTINE:
                 by_seed[point.record.run.seed].append(point)

@@ -1,11 +1,16 @@
 """What a study does for each task when the user does not say."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 FROM_SCRATCH_LEARNING_RATE = 1e-3
 PUBLISHED_LEARNING_RATE = 1e-5
 """For fine-tuning weights that came already trained on the data's classes."""
 FINE_TUNING_LEARNING_RATE = 1e-4
+UNIVERSAL_RATE_FACTOR = 5
+"""A rate that falls to zero can start this much higher than a constant one."""
+
+SCOUT_EPOCHS, FRONT_EPOCHS = 8, 20
 
 STEEL_NETWORK = "cnn3"
 STEEL_QUALITIES = [5, 10, 20, 30, 40, 50, 60]
@@ -37,6 +42,8 @@ class TaskDefaults:
     head_factor: float = 1.0
     alpha: float | None = None
     """None keeps what each procedure's config has."""
+    universal_model: dict[str, Any] = field(default_factory=dict)
+    universal_data: dict[str, Any] = field(default_factory=dict)
 
 
 TASKS = {
@@ -46,6 +53,9 @@ TASKS = {
         "vcm_lightning.datasets.classification.ClassificationFolders",
         epochs=20,
         learning_rate=1e-4,
+        universal_model={"label_smoothing": 0.1},
+        # Each view meets the codec's blocks in another way. Flips would not suit all data.
+        universal_data={"augmentation": {"zoom": [1.0, 1.15], "sharp": 0.5}},
     ),
     "segmentation": TaskDefaults(
         "vcm_lightning.tasks.Segmentation",

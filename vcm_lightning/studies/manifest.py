@@ -5,7 +5,7 @@ from typing import Any
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_json
-from vcm_lightning.results.records import FORMAT_VERSION, MANIFEST
+from vcm_lightning.results.records import MANIFEST, MANIFEST_VERSION
 from vcm_lightning.studies.options import PROCEDURES
 
 Manifest = dict[str, Any]
@@ -14,7 +14,7 @@ Manifest = dict[str, Any]
 def existing_manifest(folder: Path) -> Manifest | None:
     """None for a folder that is free to use, as it is after a dry run that nobody followed."""
     if (folder / MANIFEST).is_file():
-        manifest = read_json(folder / MANIFEST, FORMAT_VERSION)
+        manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
         begun = any(path.suffix != ".yaml" for path in folder.glob("runs/*/*/*"))
         return manifest if begun or not manifest.get("dry_run") else None
     if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):

@@ -8,11 +8,36 @@ from vcm_lightning.errors import VcmError
 
 PROCEDURES = {
     "sweep": ("baseline",),
-    "finetune": ("baseline", "baseline_star", "da", "stability", "t0", "t1", "t2", "t3"),
+    "finetune": (
+        "baseline",
+        "baseline_star",
+        "da",
+        "stability",
+        "t0",
+        "t1",
+        "t2",
+        "t3",
+        "adaptive",
+        "universal",
+    ),
     "steel": ("matched", "cross", "augmented"),
-    "features": ("image_anchor", "feature_anchor", "msfc", "emsfc", "emsfc_bottom_up"),
+    "features": (
+        "image_anchor",
+        "feature_anchor",
+        "msfc",
+        "emsfc",
+        "emsfc_bottom_up",
+        "emsfc_rate_aware",
+    ),
+    "shrink": ("baseline", "t0", "shrink"),
 }
-ANCHORS = {"sweep": "baseline", "finetune": "t0", "steel": "matched", "features": "image_anchor"}
+ANCHORS = {
+    "sweep": "baseline",
+    "finetune": "t0",
+    "steel": "matched",
+    "features": "image_anchor",
+    "shrink": "t0",
+}
 UNTRAINED = "baseline", "image_anchor", "feature_anchor"
 """Procedures that only test the weights that they are given."""
 FeatureLoss = Literal["detection", "reconstruction", "both"]
@@ -36,15 +61,17 @@ class StudyOptions:
         network: A timm name, or one of ours, such as cnn3 or faster_rcnn_resnet18.
         weights: Start from this checkpoint, state dict or ONNX file.
         codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
-            By default jpeg, or vvc for features.
+            By default jpeg, or vvc for features. Shrink chooses among those listed.
         qualities: The qualities or QPs to test; with several codecs, a list for each by name.
         procedures: Which of the study's procedures to run. By default, all.
         seeds: One run for each.
         speed: The schedule's s. Several are tried, and one is chosen on validation data.
         learning_rate: Of the procedures' fits. Several are tried likewise.
         alpha: The weight of the KL terms. Several are tried likewise.
-        channels: Of the map that MSFC and E-MSFC send, 64 by default. Several are tried likewise.
+        channels: Of the map that MSFC and E-MSFC send, 64 by default, or 16 if rate-aware.
+            Several are tried likewise.
         feature_loss: What they learn from. Several are tried likewise.
+        budgets: For shrink: the mean bytes an image to find senders for. By default, seven.
         epochs: The length of fits that teach a network its classes: on pristine images, or steel's.
         pristine_learning_rate: Of the fit on pristine images.
         max_epochs: A cap on each fit that has no schedule to end it.
@@ -65,7 +92,7 @@ class StudyOptions:
         dry_run: Check the data, and print the runs as commands instead of running them.
     """
 
-    study: Literal["sweep", "finetune", "steel", "features"]
+    study: Literal["sweep", "finetune", "steel", "features", "shrink"]
     data: str
     out: str
     task: Literal["classification", "segmentation", "detection"] | None = None
@@ -80,6 +107,7 @@ class StudyOptions:
     alpha: list[float] | float | None = None
     channels: list[int] | int | None = None
     feature_loss: list[FeatureLoss] | FeatureLoss | None = None
+    budgets: list[int] | int | None = None
     epochs: int | None = None
     pristine_learning_rate: float | None = None
     max_epochs: int | None = None
@@ -110,14 +138,23 @@ class StudyOptions:
         for name in () if features else ("channels", "feature_loss"):
             if getattr(self, name) is not None:
                 raise VcmError(f"{name}: applies only to the features study")
+        if self.budgets is not None and self.study != "shrink":
+            raise VcmError("budgets: applies only to the shrink study")
         known = PROCEDURES[self.study]
         if unknown := [name for name in several(self.procedures) if name not in known]:
             raise VcmError(f"procedures: {unknown[0]!r} is not one of {', '.join(known)}")
         lists = "codec", "qualities", "procedures", "seeds", "speed", "learning_rate", "alpha"
-        for name in (*lists, "channels", "feature_loss"):
+        for name in (*lists, "channels", "feature_loss", "budgets"):
             if getattr(self, name) == []:
                 raise VcmError(f"{name}: the list is empty")
-        positive = "speed", "learning_rate", "pristine_learning_rate", "epochs", "max_epochs"
+        positive = (
+            "speed",
+            "learning_rate",
+            "pristine_learning_rate",
+            "epochs",
+            "max_epochs",
+            "budgets",
+        )
         for name in (*positive, "alpha", "seeds", "max_drop"):
             for value in several(getattr(self, name)):
                 if not 0 <= value < 2**32 or (name in positive and not value):

@@ -13,7 +13,7 @@ from vcm_lightning.codecs import CODECS
 from vcm_lightning.datamodules import Augmentation
 from vcm_lightning.networks.zoo import CNN3
 from vcm_lightning.qualities import PRISTINE, quality_label
-from vcm_lightning.results.records import Run
+from vcm_lightning.results.records import SHRINK, Run
 from vcm_lightning.schedule import Schedule
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.options import UNTRAINED, several
@@ -58,15 +58,39 @@ class Planner:
         seeds, codecs = several(self.options.seeds), several(self.options.codec)
         if self.options.study == "steel":
             return [[job for seed in seeds for codec in codecs for job in self._steel(codec, seed)]]
-        pristine = {} if self.origin.trained else {seed: self._pristine(seed) for seed in seeds}
-        starts = {seed: job.run.weights for seed, job in pristine.items()}
+        if self.options.study == SHRINK:  # The other codecs are for its search.
+            codecs = codecs[:1]
         plan = self._features if self.options.study == "features" else self._procedure
         jobs = {
             job.run.folder: job
             for seed, codec, name in product(seeds, codecs, self.options.wanted_procedures())
-            for job in plan(name, codec, seed, starts.get(seed, self.manifest["start"]))
+            if name != SHRINK
+            for job in plan(name, codec, seed, self.start(seed))
         }
-        return [list(pristine.values()), list(jobs.values())]
+        return [[] if self.origin.trained else list(map(self._pristine, seeds)), [*jobs.values()]]
+
+    def start(self, seed: int) -> str | None:
+        """The weights that know the data's classes."""
+        return self.manifest["start"] if self.origin.trained else self._pristine(seed).run.weights
+
+    def universal(
+        self,
+        name: str,
+        codec: str,
+        seed: int,
+        start: str | None,
+        qualities: list[int],
+        epochs: int | None = None,
+    ) -> Iterator[Job]:
+        """One model for all the qualities, after a set number of epochs."""
+        config = _procedure_config("universal")
+        epochs = self._capped(epochs or config["trainer"]["max_epochs"])
+        model, data = self.task.universal_model, self.task.universal_data
+        ours = arguments(
+            model | self.options.model, data | self.options.datamodule, max_epochs=epochs
+        )
+        for variant, fit in self._variants(merged(config, ours), defaults.UNIVERSAL_RATE_FACTOR):
+            yield Job(_run(name, codec, seed, variant, None, qualities), fit, start, epochs)
 
     def _pristine(self, seed: int) -> Job:
         folder = f"runs/pristine/seed{seed}"
@@ -84,6 +108,9 @@ class Planner:
         if name == "baseline":
             yield Job(replace(_run(name, codec, seed, {}, None, everything), weights=start))
             return
+        if name == "universal":
+            yield from self.universal(name, codec, seed, start, everything)
+            return
         config = _procedure_config(name)
         per_quality = isinstance(config.get("data", {}).get("init_args", {}).get("quality"), int)
         for variant, fit in self._variants(config):
@@ -95,18 +122,26 @@ class Planner:
                 run = _run(name, codec, seed, variant, None, qualities)
                 yield Job(run, fit, start, max(serving.values()) + 1)
                 continue
-            fit["trainer"]["max_epochs"] = self.options.max_epochs or fit["trainer"]["max_epochs"]
             epochs = self._capped(USUAL_EPOCHS_TO_PLATEAU)
+            if name == "adaptive":
+                turns = fit["trainer"]["callbacks"][-1]["init_args"]
+                turns["longest_turn"] = self.options.max_epochs or turns["longest_turn"]
+                run = _run(name, codec, seed, variant, None, qualities)
+                yield Job(run, fit, start, epochs * len(qualities), exact=False)
+                continue
+            fit["trainer"]["max_epochs"] = self.options.max_epochs or fit["trainer"]["max_epochs"]
             for quality in qualities if per_quality else [None]:
                 tested = everything if quality is None else [quality]
                 run = _run(name, codec, seed, variant, quality, tested, checkpoint="best")
                 trained = arguments(data={"quality": quality} if per_quality else {})
                 yield Job(run, merged(fit, trained), start, epochs, exact=False)
 
-    def _variants(self, config: Config) -> Iterator[tuple[dict[str, float], Config]]:
+    def _variants(
+        self, config: Config, factor: float = 1
+    ) -> Iterator[tuple[dict[str, float], Config]]:
         usual = defaults.FINE_TUNING_LEARNING_RATE
         rates = several(self.options.learning_rate) or [
-            defaults.PUBLISHED_LEARNING_RATE if self.origin.trained else usual
+            round(factor * (defaults.PUBLISHED_LEARNING_RATE if self.origin.trained else usual), 12)
         ]
         offered = {
             "alpha": several(self.options.alpha) or several(self.task.alpha),

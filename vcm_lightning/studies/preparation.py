@@ -22,7 +22,7 @@ from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.origin import Origin
 from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
 from vcm_lightning.qualities import tested_qualities
-from vcm_lightning.results.records import FORMAT_VERSION, IMAGE_FACTS, MANIFEST
+from vcm_lightning.results.records import IMAGE_FACTS, MANIFEST, MANIFEST_VERSION
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.manifest import Manifest, existing_manifest, extended
 from vcm_lightning.studies.options import ANCHORS, UNTRAINED, StudyOptions, several
@@ -33,7 +33,7 @@ _LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillo
 # Options that every run in a folder has to share, beside the data and the weights.
 _SHARED = (
     *("study", "task", "send_size", "group_by", "grey", "epochs", "pristine_learning_rate"),
-    *("max_epochs", "batch_size", "reader", "model"),
+    *("max_epochs", "batch_size", "reader", "model", "budgets"),
 )
 
 
@@ -105,8 +105,10 @@ def prepare(options: StudyOptions) -> Study:
         **{name: card[name] for name in ("input_size", "mean", "std")},
         "classes": digest(card["classes"]),
     }
+    if options.study == "shrink":  # The search runs once, so it cannot take in another later.
+        settings["codec"] = list(codecs)
     manifest = {
-        "format_version": FORMAT_VERSION,
+        "format_version": MANIFEST_VERSION,
         "settings": settings,
         "codecs": codecs,
         "procedures": options.wanted_procedures(),

@@ -18,7 +18,8 @@ def length(job: Job) -> str:
         return "no training"
     epochs = job.fit["trainer"]["max_epochs"]
     if not job.exact:
-        return f"until validation stops improving, at most {epochs} epochs"
+        limit = f", at most {epochs} epochs" if epochs > 0 else " at each quality"
+        return f"until validation stops improving{limit}"
     if epochs in (-1, job.epochs):
         return f"{job.epochs} epoch{'s' * (job.epochs != 1)}"
     return f"{epochs} epochs, each over {job.epochs // epochs} qualities"

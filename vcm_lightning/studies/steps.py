@@ -3,7 +3,7 @@
 import gc
 import subprocess
 import sys
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -12,16 +12,17 @@ import yaml
 
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS
+from vcm_lightning.codecs.ladder import Ladder
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.models import Model
-from vcm_lightning.networks.origin import USUAL_CHANNELS, Origin
+from vcm_lightning.networks.origin import Origin, with_bridge
 from vcm_lightning.networks.weights import read_weights
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import Run, coding_of
 from vcm_lightning.studies.manifest import Manifest
 from vcm_lightning.training.checkpoints import drop_training_state
-from vcm_lightning.training.cli import run_lightning
+from vcm_lightning.training.cli import VcmCli, run_lightning
 
 Config = dict[str, Any]
 
@@ -97,20 +98,24 @@ class Steps:
 
     def model_of(self, run: Run, quality: int) -> Model:
         """The weights that served this quality."""
-        card, module = Card.from_json(self.manifest["card"]), None
-        if bridge := run.model.get("init_args", {}).get("bridge"):
-            channels = run.model["init_args"].get("channels", USUAL_CHANNELS)
-            card = replace(card, bridge=bridge, channels=channels)
-        if not card.rebuildable:
-            config = self._config(run, run.weights)
-            config["trainer"] = {"accelerator": "cpu"}
-            module = run_lightning(config, sys.stderr).model.options.module
         weights = read_weights(self.folder / run.weights) if run.weights else None
+        given = run.model.get("init_args", {})
+        card = with_bridge(
+            Card.from_json(self.manifest["card"]), given.get("bridge"), given.get("channels")
+        )
+        module = None if card.rebuildable else self.on_cpu(run).model.options.module
         origin = Origin(card, True, pretrained=weights is None, weights=weights, module=module)
         return origin.specialists().get(quality, origin).build()
 
+    def on_cpu(self, run: Run) -> VcmCli:
+        """The run's task and datamodule, with nothing run."""
+        config = self._config(run, run.weights) | {"trainer": {"accelerator": "cpu"}}
+        return run_lightning(config, sys.stderr)
+
     def _config(self, run: Run, weights: str | None) -> Config:
         codec, settings = ALL_CODECS[run.codec], coding_of(self.manifest, run)["settings"]
+        if run.rungs:
+            codec, settings = Ladder, {"rungs": run.rungs}
         named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
         data = {"codec": named if settings else run.codec} | _tested(run.qualities)
         if self.root is not None:

@@ -230,12 +230,15 @@ class Task(LightningModule, ABC):
 
     def _log_outcomes(self, split: str) -> None:
         """`score` is the task's main metric, as a mean over the qualities that were coded."""
-        tallied, loss = self.tally.finish()
-        self.outcomes = [self.outcome(rates, findings) for rates, findings in tallied]
+        self.outcomes = [
+            replace(self.outcome(rates, findings), loss=None if np.isnan(loss) else loss)
+            for rates, findings, loss in self.tally.finish()
+        ]
         scoring = SCORINGS[self.task]
         coded = [o for o in self.outcomes if o.quality != PRISTINE] or self.outcomes
         values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
-        values |= {} if loss is None else {"loss": loss}
+        if losses := [outcome.loss for outcome in self.outcomes if outcome.loss is not None]:
+            values["loss"] = float(np.mean(losses))
         for outcome in self.outcomes:
             label = quality_label(outcome.quality)
             values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}

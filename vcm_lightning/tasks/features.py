@@ -14,9 +14,10 @@ from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features import FeatureCoder, Maps
 from vcm_lightning.hardware import in_threads, usable_cores
+from vcm_lightning.networks import stand_in
 from vcm_lightning.networks.detector import sizes_in
 from vcm_lightning.networks.faster_rcnn import Pyramid
-from vcm_lightning.networks.msfc import LevelSizes
+from vcm_lightning.networks.msfc import LevelSizes, RateAware
 from vcm_lightning.networks.split import SplitDetector
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.tasks.base import Step
@@ -28,12 +29,15 @@ from vcm_lightning.tasks.terms import LossTerm
 class FeatureCoding(Detection):
     """The datamodule's codec and qualities apply to the features, and images stay pristine.
 
-    Training leaves the codec out, as the paper does. The quality `pristine` means uncoded maps.
+    The paper's bridges train without the codec; ours trains through a stand-in for it, at QPs
+    drawn from the tested range. The quality `pristine` means uncoded maps.
 
     Args:
-        bridge: feature_anchor, msfc, emsfc or emsfc_bottom_up. By default, that of the weights.
+        bridge: feature_anchor, msfc, emsfc, emsfc_bottom_up or emsfc_rate_aware. By default,
+            that of the weights.
         channels: Of the map that is sent. By default 64, or that of the weights.
         loss: The detector's own, the pyramid's relative squared error, or their sum.
+        rate_weight: For emsfc_rate_aware: what a bit for each cell of the map adds to the loss.
     """
 
     receives_coded_images = False
@@ -46,11 +50,14 @@ class FeatureCoding(Detection):
         bridge: str | None = None,
         channels: int | None = None,
         loss: Literal["detection", "reconstruction", "both"] = "both",
+        rate_weight: float = 0.01,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.options = replace(self.options, split=True, bridge=bridge, channels=channels)
-        self.loss = loss
+        if not rate_weight >= 0:
+            raise VcmError(f"rate_weight: {rate_weight} is not zero or more")
+        self.loss, self.rate_weight = loss, rate_weight
 
     def build(self, data: Catalogue, stage: str) -> None:
         if hasattr(self, "model"):
@@ -69,6 +76,10 @@ class FeatureCoding(Detection):
         terms = [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
         if terms and self.loss == "reconstruction":
             raise VcmError(f"loss: {terms[0].name} needs the proposals of the detection loss")
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        rehearses = stage == "fit" and isinstance(self.model.bridge, RateAware)
+        if rehearses and not (data.tested and data.codec.scale.unit == "QP"):
+            raise VcmError("codec: emsfc_rate_aware trains for a video codec's tested QPs")
 
     def on_fit_start(self) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
@@ -85,13 +96,20 @@ class FeatureCoding(Detection):
     def learn(self, batch: Batch) -> Step:
         sizes, bridge = self.model.level_sizes(sizes_in(batch)), self.model.bridge
         pyramid = _batched(self.pyramids.of(batch), sizes)
-        restored = bridge.restore(bridge.reduce(pyramid), sizes)
+        maps, rate = bridge.reduce(pyramid), {}
+        if isinstance(bridge, RateAware):
+            tested = self.trainer.datamodule.tested  # type: ignore[attr-defined]
+            qps = torch.empty(len(maps[0]), device=self.device).uniform_(min(tested), max(tested))
+            maps[0], bits = stand_in.coded(maps[0], bridge.limits, qps)
+            rate = {"rate": self.rate_weight * bits}
+        restored = bridge.restore(maps, sizes)
         step = Step(batch, restored[0].new_empty(0), {}, {})
         if self.loss != "reconstruction":
             step = self.learn_from(restored, batch)
         if self.loss != "detection":
             errors = [F.mse_loss(r, p) / p.var() for r, p in zip(restored, pyramid, strict=True)]
             step.losses["reconstruction"] = torch.stack(errors).mean()
+        step.losses.update(rate)
         return step
 
     def answers(self, batch: Batch) -> list[Tensor]:

@@ -1,5 +1,6 @@
 """Collects what became of each image at each quality, over batches and ranks."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from torchmetrics.utilities import dim_zero_cat
 
 from vcm_lightning.batch import Batch
 from vcm_lightning.metrics.outcomes import Integers
+
+_TABLES = "rates", "owners", "findings", "losses"
 
 
 class Rates(NamedTuple):
@@ -29,13 +32,12 @@ class Tally(Metric):
     rates: list[Tensor]
     owners: list[Tensor]
     findings: list[Tensor]
-    loss_and_count: Tensor
+    losses: list[Tensor]
 
     def __init__(self) -> None:
         super().__init__(compute_with_cache=False)
-        for table in ("rates", "owners", "findings"):
+        for table in _TABLES:
             self.add_state(table, [], dist_reduce_fx="cat")
-        self.add_state("loss_and_count", torch.zeros(2), dist_reduce_fx="sum")
 
     def update(
         self, batch: Batch, version: int, findings: Tensor, losses: Tensor | None = None
@@ -54,18 +56,18 @@ class Tally(Metric):
         counted = batch.counted[places]
         self.owners.append(torch.stack([quality[places], batch.indices[places]], dim=1)[counted])
         self.findings.append(findings[counted, 1:])
-        if losses is not None:
-            total = (losses * batch.counted).sum()
-            self.loss_and_count += torch.stack([total, batch.counted.sum()])
+        losses = (
+            torch.full_like(quality, torch.nan, dtype=torch.float) if losses is None else losses
+        )
+        self.losses.append(losses[batch.counted])
 
     def compute(self) -> list[Tensor]:
-        tables = self.rates, self.owners, self.findings
-        return [*(dim_zero_cat(table).flatten() for table in tables), self.loss_and_count]
+        return [dim_zero_cat(getattr(self, table)).flatten() for table in _TABLES]
 
-    def finish(self) -> tuple[list[tuple[Rates, NDArray]], float | None]:
-        """Each quality's rates and findings, now led by their image; and any mean loss."""
+    def finish(self) -> list[tuple[Rates, NDArray, float]]:
+        """Each quality's rates, its findings, now led by their image, and its mean loss or NaN."""
         width = self.findings[0].shape[1]
-        rates, owners, findings, (loss, count) = (table.cpu().numpy() for table in self.compute())
+        rates, owners, findings, losses = (table.cpu().numpy() for table in self.compute())
         self.reset()
         rates = rates.reshape(-1, len(Rates._fields))
         findings = np.column_stack([owners.reshape(-1, 2), findings.reshape(-1, width)])
@@ -73,5 +75,6 @@ class Tally(Metric):
         for quality in dict.fromkeys(rates[:, 0].tolist()):
             ours = (table[table[:, 0] == quality, 1:] for table in (rates, findings))
             per_image, rows = (table[np.argsort(table[:, 0], kind="stable")] for table in ours)
-            tallied.append((Rates(quality, *per_image.T), rows))
-        return tallied, float(loss / count) if count else None
+            loss = math.fsum(losses[rates[:, 0] == quality]) / len(per_image)
+            tallied.append((Rates(quality, *per_image.T), rows, loss))
+        return tallied

@@ -1,0 +1,12 @@
+# Universal: one model for every tested quality, with a high learning rate that falls to zero.
+model:
+  init_args:
+    learning_rate: 5.0e-4
+    lr_schedule: cosine
+data:
+  init_args:
+    quality: tested
+trainer:
+  max_epochs: 20
+  limit_val_batches: 0  # The last weights are the ones to use.
+  callbacks: []

@@ -1,0 +1,143 @@
+"""A shrink study from its command to a deployed bundle."""
+
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import imageio_ffmpeg
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from tests.support import pillow_jpeg, results, summary, vcm
+from vcm_lightning.results.records import Records
+from vcm_lightning.studies.shrink.tables import fitted_tables, sensitivities
+from vcm_lightning.studies.steps import Steps
+
+QUICK = "study shrink --qualities [30,5] --max_epochs 2 --max_drop 100"
+
+
+def run(defects, trained, out, *more):
+    places = "--data", defects, "--weights", trained, "--out", out
+    return vcm(QUICK, "--budgets [400,250,180]", *places, *more)
+
+
+@pytest.fixture(scope="module")
+def study(defects, trained, tmp_path_factory):
+    out = tmp_path_factory.mktemp("shrink")
+    run(defects, trained, out).succeeded()
+    return out
+
+
+def coded(study, **wanted):
+    return [row for row in results(study, procedure="shrink", **wanted) if row["bits"]]
+
+
+def sources(study, data):
+    rows = (line.split(",") for line in (study / "splits.csv").read_text().splitlines())
+    return [data / name for name, split in rows if split == "test"]
+
+
+def test_only_the_front_on_validation_data_is_tested(study):
+    tried = {
+        (row["variant"], row["quality"]): (int(row["bits"]), {})
+        for row in coded(study, split="val")
+    }
+    for row in coded(study, split="val"):
+        tried[row["variant"], row["quality"]][1][row["metric"]] = float(row["value"])
+    front = {
+        name
+        for name, (bits, ours) in tried.items()
+        if not any(
+            less < bits and theirs["top1"] >= ours["top1"] and theirs["f1"] >= ours["f1"]
+            for less, theirs in tried.values()
+        )
+    }
+    assert {(row["variant"], row["quality"]) for row in coded(study, split="test")} == front
+    for (bits, _), budget in zip(tried.values(), (400, 250, 180), strict=True):
+        assert 0.8 * budget < bits / 8 / 6 < 1.15 * budget
+
+
+def test_a_bundles_files_open_anywhere_and_give_the_reported_figures(study, defects, tmp_path):
+    row = coded(study, split="test", metric="top1")[-1]
+    chosen = f"--procedure shrink --quality {row['quality']} --variant", Path(row["variant"])
+    vcm("export", study, *chosen, "--out", tmp_path / "bundle").succeeded()
+    sent = tmp_path / "sent"
+    vcm("encode", tmp_path / "bundle", *sources(study, defects), "--out", sent).succeeded()
+    assert sum(8 * file.stat().st_size for file in sent.iterdir()) == int(row["bits"])
+    lines = vcm("decode", tmp_path / "bundle", sent).succeeded().lines()
+    right = [Path(line["file"]).stem.split("_")[0] == line["prediction"] for line in lines]
+    assert np.mean(right) == float(row["value"])
+    pictures = np.stack([Image.open(file) for file in sorted(sent.iterdir())])
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-xerror", "-pattern_type", "glob", "-i", "*.jpg"]
+    raw = subprocess.run(
+        [*command, "-f", "rawvideo", "-"], cwd=sent, capture_output=True, check=True
+    ).stdout
+    assert np.abs(np.frombuffer(raw, np.uint8) - pictures.ravel().astype(int)).max() <= 1
+
+
+def test_huffman_coding_gets_its_own_credit(study, defects):
+    causes = summary(study)["causes"]
+    assert list(causes) == ["huffman", "scout_training", "scale", "tables", "front_training"]
+    plain = sum(pillow_jpeg(path, q)[1] for path in sources(study, defects) for q in (30, 5))
+    [record] = (r for r in Records(study).all if r.run.procedure == "causes")
+    compact = sum(record.outcomes("test")[rung].bits.sum() for rung in (0, 1))
+    assert causes["huffman"]["change_in_bits"] == pytest.approx(100 * (compact / plain - 1))
+    assert "Where the gain comes from" in (study / "report.html").read_text()
+
+
+def test_the_cost_includes_the_scout(study):
+    assert summary(study)["procedures"]["shrink"]["epochs"] == 2 + 2
+
+
+def test_a_moved_study_searches_nothing_again(study, defects, trained, tmp_path, monkeypatch):
+    moved = shutil.copytree(study, tmp_path / "moved")
+    monkeypatch.setattr(Steps, "run", lambda *args: pytest.fail("a step ran again"))
+    run(defects, trained, moved).succeeded()
+    assert results(moved) == results(study)
+    run(defects, trained, moved, "--budgets [400]").refused("different study", "budgets")
+
+
+def test_a_budget_below_the_smallest_file_is_refused_before_any_work(defects, trained, tmp_path):
+    run(defects, trained, tmp_path / "out", "--budgets 100").refused("budgets", "100 bytes")
+    assert not (tmp_path / "out").exists()
+
+
+def test_segmentation_with_a_choice_of_colour_and_codec(scenes, tmp_path):
+    study, bundle = tmp_path / "study", tmp_path / "bundle"
+    vcm(
+        "study shrink --task segmentation --network deeplabv3plus_resnet14 --max_epochs 1",
+        "--model.pretrained false --codec [jpeg,webp] --procedures shrink --budgets 250",
+        *("--qualities.jpeg [30] --qualities.webp [30] --data", scenes, "--out", study),
+    ).succeeded()
+    assert {"colour", "codec"} < summary(study)["causes"].keys()
+    [row] = coded(study, split="test", metric="pixel_accuracy")
+    vcm("export", study, f"--procedure shrink --quality {row['quality']} --out", bundle).succeeded()
+    assert json.loads((bundle / "bundle.json").read_text())["sender"]["codec"] == row["codec"]
+    vcm("encode", bundle, scenes / "images" / "test", "--out", tmp_path / "sent").succeeded()
+    right = 0
+    for line in vcm("decode", bundle, tmp_path / "sent", "--out", tmp_path / "masks").lines():
+        truth = Image.open(scenes / "masks" / "test" / Path(line["prediction"]).name)
+        right += np.equal(Image.open(line["prediction"]), truth).sum()
+    assert right / (3 * 46 * 64) == pytest.approx(float(row["value"]), abs=1e-3)
+
+
+def test_detection(shapes, detector, tmp_path):
+    vcm(
+        "study shrink --task detection --procedures shrink --qualities [30] --budgets 420",
+        *("--max_epochs 1 --data", shapes, "--weights", detector, "--out", tmp_path),
+    ).succeeded()
+    [row] = coded(tmp_path, split="test", metric="map50")
+    assert float(row["value"]) > 0.2
+    assert int(row["pixels"]) == 64 * 48 * int(row["images"])
+
+
+def test_tables_are_finest_where_the_network_looks():
+    wave = torch.cos((torch.arange(32) % 8 + 0.5) * torch.pi * 3 / 8).expand(16, 32)
+    noise = 0.01 * torch.randn(3, 16, 32, generator=torch.Generator().manual_seed(0))
+    gradient = noise + torch.stack([wave, 0 * wave, 0 * wave])
+    luma, chroma = fitted_tables(sensitivities(gradient.double(), (32, 16)))
+    assert np.argmin(luma) == 3  # Three half-waves across, and none down.
+    assert 10 * luma[3] < min(np.delete(luma, 3).min(), min(chroma))

@@ -1,0 +1,65 @@
+"""A shrink study's gain, split into steps that each change one thing."""
+
+from dataclasses import dataclass, replace
+
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.records import CAUSES, SHRINK
+from vcm_lightning.results.savings import Saving
+
+TITLES = {
+    "huffman": "Huffman tables and a shorter header",
+    "scout_training": "Training: the scout in place of the anchor's models",
+    "scale": "Scale",
+    "tables": "Quantisation tables, and the scale that suits them",
+    "colour": "Grey or chroma subsampling",
+    "codec": "Codec",
+    "front_training": "Training for the chosen senders",
+}
+
+
+@dataclass(frozen=True)
+class Cause:
+    """One step.
+
+    Attributes:
+        curve: The test outcomes after it.
+        saving: Against the curve before it.
+        change_in_bits: In percent, for the step that changes no pixel.
+    """
+
+    name: str
+    curve: list[Outcome]
+    saving: Saving
+    change_in_bits: float | None = None
+
+
+def causes_of(comparison: Comparison) -> list[Cause]:
+    """From the anchor to the front, for the seed that the search ran with."""
+    record = next((r for r in comparison.records.all if r.run.procedure == CAUSES), None)
+    if record is None or not record.outcomes("test"):
+        return []
+    seed, tested = record.run.seed, record.outcomes("test")
+    curves = {name: [tested[rung] for rung in rungs] for name, rungs in record.run.listed.items()}
+    before = comparison.outcomes(comparison.anchor).get(seed)
+    if before and record.run.codec == "jpeg":
+        # The scout's plain senders give the anchor's pixels, so its answers stand with their bits.
+        pairs = zip(before, curves["scout_training"], strict=True)
+        curves["huffman"] = [replace(anchor, bits=plain.bits) for anchor, plain in pairs]
+    if front := comparison.outcomes(Entry(SHRINK, record.run.codec)).get(seed):
+        curves["front_training"] = front
+    causes = []
+    for name in filter(curves.__contains__, TITLES):
+        curve, change = curves[name], None
+        saving = Saving(reason="the anchor has not run")
+        if before:
+            saving = comparison.bootstrap.saving({seed: before}, {seed: curve})
+            if name == "huffman":
+                change = 100 * (_bits(curve) / _bits(before) - 1)
+        causes.append(Cause(name, curve, saving, change))
+        before = curve
+    return causes
+
+
+def _bits(curve: list[Outcome]) -> int:
+    return sum(int(outcome.bits.sum()) for outcome in curve)

@@ -1,0 +1,1 @@
+"""The shrink study: a search over senders, and a receiver trained for the best of them."""

@@ -1,0 +1,87 @@
+"""JPEG quantisation tables fitted to a network.
+
+Noise of step Δ in a coefficient raises the loss in proportion to Δ² times the coefficient's mean
+squared gradient. Bits are best spent where that product is the same for all coefficients.
+"""
+
+import math
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from numpy.typing import NDArray
+from scipy.fft import dctn
+from torch import Tensor
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.dropout import _DropoutNd
+
+from vcm_lightning.batch import Batch, Request
+from vcm_lightning.codecs.shrunk import shrunk_size
+from vcm_lightning.datamodules import CodedDataModule
+from vcm_lightning.tasks import Task
+
+MIDDLE_STEP = 40
+"""The geometric mean of the luma steps at Q 50, about as in the standard table."""
+_YCBCR_TO_RGB = torch.tensor([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
+
+
+_BLOCK = 8
+_MOST_IMAGES, _LEAST_IMAGES, _MOST_PIXELS = 64, 4, 4_000_000
+
+
+class TableFitter:
+    """Takes gradients on evenly spaced training images, coded at each tested quality in turn."""
+
+    def __init__(self, task: Task, data: CodedDataModule, factors: list[float]) -> None:
+        catalogue, train = data.catalogue, data.catalogue.splits["train"]
+        task.build(catalogue, "test")
+        task.model.requires_grad_(False).train()  # A detector has losses only in this mode.
+        for layer in task.model.modules():
+            if isinstance(layer, _BatchNorm | _DropoutNd):
+                layer.eval()
+        dataset = data.dataset(task.model.card)
+        count = max(_LEAST_IMAGES, _MOST_PIXELS // math.prod(catalogue.sent_sizes()[-1]))
+        self.sensitivities = {factor: np.zeros((2, _BLOCK**2)) for factor in factors}
+        torch.manual_seed(0)
+        for turn, part in enumerate(np.array_split(train, min(count, _MOST_IMAGES, len(train)))):
+            image, quality = int(part[len(part) // 2]), data.tested[turn % len(data.tested)]
+            gradient = _gradient(task, dataset.load([Request(image, (quality,))]))
+            size = catalogue.framing.size(catalogue.sizes[image])
+            for factor, total in self.sensitivities.items():
+                total += sensitivities(gradient, shrunk_size(size, factor))
+
+    def tables(self, factor: float) -> list[list[int]]:
+        return fitted_tables(self.sensitivities[factor])
+
+
+def _gradient(task: Task, batch: Batch) -> Tensor:
+    """Of the task's loss on a batch of one image: Y, or Y, Cb and Cr, × height × width."""
+    images = batch.images.float().requires_grad_()
+    losses = task.learn(batch._replace(images=images)).losses
+    [gradient] = torch.autograd.grad(torch.stack(list(losses.values())).sum(), images)
+    planes = gradient[0, 0].cpu()
+    planes = planes @ _YCBCR_TO_RGB if planes.shape[2] == 3 else planes
+    # Else the few images that the network gets wrong would decide alone.
+    return F.normalize(planes.double().flatten(), dim=0, eps=1e-300).view_as(planes).movedim(2, 0)
+
+
+def sensitivities(gradient: Tensor, size: tuple[int, int]) -> NDArray:
+    """Luma and 4:2:0 chroma × 64: the squared gradient of a JPEG of this (width, height)."""
+    small = F.interpolate(gradient[None], size[::-1], mode="bicubic", antialias=True)[0]
+    luma = _by_frequency(small[0])
+    if len(small) == 1:
+        return np.stack([luma, np.zeros_like(luma)])
+    chroma = F.avg_pool2d(small[1:], 2, ceil_mode=True, divisor_override=1)
+    return np.stack([luma, (_by_frequency(chroma[0]) + _by_frequency(chroma[1])) / 2])
+
+
+def fitted_tables(sensitivity: NDArray) -> list[list[int]]:
+    steps = (sensitivity + 1e-9 * sensitivity.max() + 1e-300) ** -0.5
+    steps *= MIDDLE_STEP / np.exp(np.log(steps[0]).mean())
+    return np.rint(steps).clip(1, 2**16 - 1).astype(int).tolist()
+
+
+def _by_frequency(plane: Tensor) -> NDArray:
+    padded = np.pad(plane.numpy(), [(0, -side % _BLOCK) for side in plane.shape])
+    blocks = padded.reshape(len(padded) // _BLOCK, _BLOCK, -1, _BLOCK)
+    return np.square(dctn(blocks, axes=(1, 3), norm="ortho")).mean((0, 2)).ravel()

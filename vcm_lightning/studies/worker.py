@@ -1,0 +1,96 @@
+"""Does a study's runs. A step is done when its file exists, so running again resumes."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+
+from vcm_lightning.results.records import Record, Run
+from vcm_lightning.studies.plans import Job
+from vcm_lightning.studies.preparation import Study
+from vcm_lightning.studies.progress import Progress, length, say, title
+from vcm_lightning.studies.steps import Steps
+
+Work = TypeVar("Work")
+
+
+class Worker:
+    """Each run has a lock, so several commands on one folder share the work."""
+
+    def __init__(self, study: Study) -> None:
+        self.folder = study.folder
+        self.steps = Steps(self.folder, study.manifest, devices=study.devices)
+        self.has_validation = len(study.catalogue.splits["val"]) > 0
+
+    def train(self, *stages: list[Job]) -> None:
+        """Fits and validates. The jobs of a stage need only those of earlier stages."""
+        jobs = [job for stage in stages for job in stage]
+        progress = Progress(len(jobs))
+
+        def do(job: Job) -> None:
+            if not (self.fitted(job) and self.validated(job.run)):
+                # Validating afterwards, and testing at the end, take about an epoch each.
+                waiting = [other.epochs + 2 for other in jobs if not self._is_done(other)]
+                progress.begin(f"{title(job.run)}: {length(job)}", job.epochs + 2, waiting)
+            if not self._is_done(job):
+                self._fit_and_validate(job)
+
+        for stage in stages:
+            self._share(stage, lambda job: job.run, do)
+
+    def test(self, runs: list[Run]) -> None:
+        progress = Progress(len(runs))
+
+        def do(run: Run) -> None:
+            if not self.has(run, "test.npz"):
+                waiting = [len(one.qualities) for one in runs if not self.has(one, "test.npz")]
+                progress.begin(f"Testing {title(run)}", len(run.qualities), waiting)
+                self.steps.run(self.steps.evaluate(run, "test"))
+
+        self._share(runs, lambda run: run, do)
+
+    def measure(self, folder: str, split: str, plan: Callable[[str], Run]) -> Record:
+        """A run that trains nothing. The first command to reach it plans it for all."""
+        with self.lock(folder):
+            if not (self.folder / folder / "run.json").exists():
+                plan(folder).write(self.folder)
+            run = Record(self.folder / folder).run
+            if run.qualities and not self.has(run, f"{split}.npz"):
+                say(f"Measuring {len(run.qualities)} senders for {folder.removeprefix('runs/')}")
+                self.steps.run(self.steps.evaluate(run, split))
+        return Record(self.folder / folder)
+
+    def fitted(self, job: Job) -> bool:
+        return job.fit is None or self.has(job.run, "fit.json")
+
+    def validated(self, run: Run) -> bool:
+        return not self.has_validation or not run.listed or self.has(run, "val.npz")
+
+    def has(self, run: Run, name: str) -> bool:
+        return (self.folder / run.folder / name).exists()
+
+    def lock(self, name: str = "") -> FileLock:
+        (self.folder / name).mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / name / ".lock")
+
+    def _is_done(self, job: Job) -> bool:
+        return self.fitted(job) and self.has(job.run, "run.json") and self.validated(job.run)
+
+    def _fit_and_validate(self, job: Job) -> None:
+        job.run.write(self.folder)
+        if job.fit is not None:
+            if not self.fitted(job):
+                self.steps.run(self.steps.fit(job.run, job.start, job.fit))
+            self.steps.slim(job.run)
+        if not self.validated(job.run):
+            self.steps.run(self.steps.evaluate(job.run, "val"))
+
+    def _share(
+        self, work: Sequence[Work], run_of: Callable[[Work], Run], do: Callable[[Work], None]
+    ) -> None:
+        """First takes whatever no other process holds, then waits for the rest."""
+        for blocking in (False, True):
+            for item in work:
+                with suppress(Timeout), self.lock(run_of(item).folder).acquire(blocking=blocking):
+                    do(item)
