@@ -7,7 +7,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from io import StringIO
+from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -59,20 +59,33 @@ def check_version(content: Any, newest: int, path: Path) -> None:
         raise VcmError(f"{path}: format version {version} needs a newer vcm-lightning")
 
 
-def read_json(path: Path, newest_version: int) -> dict[str, Any]:
+def require_at_most(path: Path, megabytes: int, size: int | None = None) -> None:
+    if (path.stat().st_size if size is None else size) > megabytes * 10**6:
+        raise VcmError(f"{path}: larger than the limit of {megabytes:,} MB")
+
+
+def read_bytes(path: Path, megabytes: int) -> bytes:
+    require_at_most(path, megabytes)
+    with path.open("rb") as file:  # A pipe's length shows only in reading it.
+        content = file.read(-1 if path.is_file() else megabytes * 10**6 + 1)
+    require_at_most(path, megabytes, len(content))
+    return content
+
+
+def read_json(path: Path, newest_version: int, megabytes: int = 1000) -> dict[str, Any]:
     """One of our own JSON files, each of which carries a `format_version`."""
     try:
-        content = json.loads(path.read_bytes())
+        content = json.loads(read_bytes(path, megabytes))
     except (ValueError, RecursionError) as error:
         raise VcmError(f"{path}: not valid JSON ({first_line(error)})") from error
     check_version(content, newest_version, path)
     return content
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, megabytes: int = 20) -> str:
     """A user's UTF-8 text file, with or without a byte order mark."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = TextIOWrapper(BytesIO(read_bytes(path, megabytes)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise VcmError(f"{path}: not UTF-8 text; save it as UTF-8") from error
     if "\0" in text:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vcm_lightning.datasets.folders import SPLIT_NAMES
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import SUFFIXES
@@ -68,11 +68,11 @@ class ImageIndex:
         self._depth = len(root.parts)
         self._by_stem: dict[str, list[Path]] = defaultdict(list)
         for path in images:
-            self._by_stem[path.stem.lower()].append(path)
+            self._by_stem[stem_key(path.stem)].append(path)
 
     def find(self, name: str, source: Path) -> Path | None:
-        parts = name.strip().replace("\\", "/").split("/")
-        candidates = self._by_stem.get(stem_of(parts[-1]).lower(), [])
+        parts = composed(name).strip().replace("\\", "/").split("/")
+        candidates = self._by_stem.get(stem_key(stem_of(parts[-1])), [])
         if candidates and (split := self.split_of(source)):
             candidates = [path for path in candidates if self.split_of(path) in (None, split)]
         if len(candidates) < 2:
@@ -91,7 +91,7 @@ class ImageIndex:
         return None
 
     def _fit(self, path: Path, parts: list[str], source: Path) -> tuple[int, ...]:
-        alike = [a == b for a, b in zip(path.parts[::-1], parts[::-1], strict=False)]
+        alike = [composed(a) == b for a, b in zip(path.parts[::-1], parts[::-1], strict=False)]
         shared = set(path.parent.parts[self._depth :]) & set(source.parent.parts[self._depth :])
         named = split_in_name(source)
         in_split = named is not None and named == self.split_of(path)
@@ -105,16 +105,15 @@ def stem_of(name: str) -> str:
     return stem if dot + suffix.lower() in SUFFIXES else name
 
 
+def stem_key(stem: str) -> str:
+    return composed(stem).strip().lower()
+
+
 def split_in_name(path: Path) -> Split | None:
     """As in instances_val2017.json or validation-annotations-bbox.csv."""
     words = re.findall("[a-z]+", path.stem.lower())
     splits = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
     return splits.pop() if len(splits) == 1 else None
-
-
-def require_at_most(path: Path, megabytes: int) -> None:
-    if path.stat().st_size > megabytes * 10**6:
-        raise VcmError(f"{path}: larger than the limit of {megabytes:,} MB")
 
 
 def parse_flag(value: object, name: str) -> bool:

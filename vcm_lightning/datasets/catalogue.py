@@ -54,9 +54,9 @@ class Catalogue:
         return self.framing.apply(source)
 
     def leaks(self) -> list[str]:
-        """Test images that the data's own splits also put in training, or group with it."""
-        test = self.splits["test"]
-        leaked = np.isin(self.groups[test], self.groups[self.splits["train"]])
+        """Test images with a copy or a group member in training or validation."""
+        test, seen = self.splits["test"], np.concatenate([self.splits["train"], self.splits["val"]])
+        leaked = np.isin(self.groups[test], self.groups[seen])
         return [self.names[index] for index in test[leaked]]
 
     def require(self, split: Split) -> None:

@@ -1,10 +1,11 @@
 """Classification data: class folders, class names in file names, and ImageNet."""
 
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from vcm_lightning.datasets import imagenet
-from vcm_lightning.datasets.folders import SPLIT_NAMES, find_images
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, find_images
 from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING, Framing
@@ -38,20 +39,23 @@ class ClassificationFolders(Reader):
         labelled: Labelled = {}
         for (split, folder), images in _by_split(root, found.images).items():
             names = self._name_classes(folder, images, found.others, split)
-            known = {name for name, _ in labelled.values()}
-            strange = known and known.isdisjoint(names.values())
+            known = {composed(name) for name, _ in labelled.values()}
+            strange = known and known.isdisjoint(map(composed, names.values()))
             if split == "test" and strange and not imagenet.are_wordnet_ids(list(names.values())):
                 _require_unlabelled(folder, names)
                 continue
             labelled.update({path: (name, split) for path, name in names.items()})
-        classes = tuple(sorted({name for name, _ in labelled.values()}))
+        spelling = _spellings(root, set(labelled.values()))
+        classes = tuple(sorted(set(spelling.values())))
         framing = Framing()
         if imagenet.are_wordnet_ids(classes):
             classes, framing = imagenet.wordnet_ids(), IMAGENET_FRAMING
         if len(classes) < 2:
             raise VcmError(f"{root}: needs at least two classes, as folders or in the file names")
         index = {name: position for position, name in enumerate(classes)}
-        samples = [Sample(path, index[name], split) for path, (name, split) in labelled.items()]
+        samples = [
+            Sample(path, index[spelling[name]], split) for path, (name, split) in labelled.items()
+        ]
         skipped = [path for path in found.images if path not in labelled] + found.others
         return Listing(classes, samples, skipped, framing)
 
@@ -114,6 +118,29 @@ def _tops(folder: Path, images: list[Path]) -> list[str]:
     """What each image is in, directly below `folder`. `relative_to` would take far longer."""
     depth = len(folder.parts)
     return [path.parts[depth] for path in images]
+
+
+def _spellings(root: Path, found: set[tuple[str, Split | None]]) -> dict[str, str]:
+    """One spelling for names that look the same. The splits have to agree on the rest."""
+    names = sorted({name for name, _ in found}, key=lambda name: (len(name), name))
+    shortest: dict[str, str] = {}
+    spelling = {name: shortest.setdefault(composed(name), name) for name in names}
+    held = defaultdict(set)
+    for name, split in found:
+        held[split].add(spelling[name])
+    if imagenet.are_wordnet_ids(names) or not held["train"]:
+        return spelling
+    folded = {name.casefold(): name for name in sorted(held["train"])}
+    for own in (held["val"], held["test"]):
+        for name in sorted(own - held["train"]):
+            if (twin := folded.get(name.casefold())) and twin not in own:
+                raise VcmError(f"{root}: has {name!r} in one split and {twin!r} in another")
+    if held["val"] and held["val"].isdisjoint(held["train"]):
+        raise VcmError(
+            f"{root}: has a validation split, but none of its classes, "
+            f"such as {min(held['val'])}, is in training"
+        )
+    return spelling
 
 
 def _require_unlabelled(folder: Path, names: dict[Path, str]) -> None:

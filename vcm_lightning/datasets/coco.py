@@ -12,7 +12,6 @@ from vcm_lightning.datasets.box_files import (
     ImageIndex,
     parse_flag,
     parse_number,
-    require_at_most,
     split_in_name,
 )
 from vcm_lightning.errors import VcmError, first_line
@@ -63,11 +62,12 @@ def _load(path: Path) -> Any:
         entry.pop("segmentation", None)  # Outlines would take gigabytes.
         return entry
 
-    require_at_most(path, MOST_MEGABYTES)
     try:
-        return json.loads(read_text(path), object_hook=without_outline)
+        return json.loads(read_text(path, MOST_MEGABYTES), object_hook=without_outline)
     except RecursionError as error:
         raise VcmError(f"{path}: nested deeper than the limit of about 1,000 levels") from error
+    except MemoryError:
+        raise VcmError(f"{path}: does not fit in memory") from None
     except ValueError as error:
         raise VcmError(f"{path}: not valid JSON ({first_line(error)})") from error
 

@@ -66,6 +66,8 @@ class DetectionFolders(Reader):
             data = kind.read(files, others, index)
         except OSError as error:
             raise VcmError(f"{error.filename or root}: {error.strerror}") from error
+        except MemoryError:
+            raise VcmError(f"{root}: its boxes do not fit in memory") from None
         annotations = sorted(data.annotations, key=lambda annotation: annotation.image.parts)
         if not any(annotation.boxes for annotation in annotations):
             raise VcmError(f"{root}: its {kind.suffix} files have no box for any of its images")
@@ -111,6 +113,8 @@ class DetectionFolders(Reader):
 
 
 def _has_mark(path: Path, mark: str) -> bool:
+    if not path.is_file():  # Such as a broken link.
+        return False
     with path.open("rb") as file:
         start = file.read(_MARKED_BYTES)
     # Without its zeros, UTF-16 shows the mark too.

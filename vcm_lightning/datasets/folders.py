@@ -1,6 +1,7 @@
 """Finding images and split folders as people really keep them."""
 
 import os
+import unicodedata
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -16,7 +17,11 @@ SPLIT_NAMES: dict[str, Literal["train", "val", "test"]] = {
     "test": "test",
     "testing": "test",
 }
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
+_CLUTTER = {
+    *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),  # Windows
+    *("__macosx", "icon\r"),  # macOS
+    *("lost+found", "@eadir", "#recycle"),  # Linux and file servers
+}
 
 
 class Found(NamedTuple):
@@ -29,12 +34,20 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
+def composed(name: str) -> str:
+    """For comparing names: macOS may store é as two characters, where other systems use one."""
+    return unicodedata.normalize("NFC", name)
+
+
 def find_images(root: Path, suffixes: frozenset[str] = SUFFIXES) -> Found:
     """Every image under `root`, sorted, following links; and the other visible files."""
     if not root.is_dir():
         raise VcmError(f"{root}: no such folder")
     found = Found([], [])
-    _walk(root, suffixes, found, ancestors=frozenset())
+    try:
+        _walk(root, suffixes, found, ancestors=frozenset())
+    except OSError as error:
+        raise VcmError(f"{error.filename}: {error.strerror}") from error
     if not found.images:
         raise VcmError(f"{root}: holds no images")
     return found
@@ -43,12 +56,15 @@ def find_images(root: Path, suffixes: frozenset[str] = SUFFIXES) -> Found:
 def _walk(folder: Path, suffixes: frozenset[str], found: Found, ancestors: frozenset[Path]) -> None:
     real = folder.resolve()
     if real in ancestors:  # A link back up the tree.
+        found.others.append(folder)
         return
+    ancestors |= {real, *real.parents}
     with os.scandir(folder) as scan:
         entries = sorted((e for e in scan if not is_clutter(e.name)), key=lambda e: e.name)
     for entry in entries:
         path = folder / entry.name
-        if entry.is_dir():
-            _walk(path, suffixes, found, ancestors | {real})
+        # Unlike the entry, the path takes a link to itself for a broken one.
+        if (path if entry.is_symlink() else entry).is_dir():
+            _walk(path, suffixes, found, ancestors)
         else:
             (found.images if path.suffix.lower() in suffixes else found.others).append(path)

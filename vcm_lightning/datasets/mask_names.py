@@ -11,6 +11,8 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_text
 
 NAMES_FILE = "classes.txt"
+MOST_CLASSES = 10_000
+LONGEST_ENTRY = 200
 
 _GAP = r"[\s,;:=]+"
 _COLOUR = rf"#[0-9a-fA-F]{{6}}|[(\[]?\d{{1,3}}{_GAP}\d{{1,3}}{_GAP}\d{{1,3}}[)\]]?"
@@ -39,11 +41,8 @@ class ClassNames:
     void: frozenset[Label] = frozenset()
 
 
-def read_names(root: Path) -> ClassNames | None:
-    path = root / NAMES_FILE
-    if not path.is_file():
-        return None
-    lines = read_text(path).splitlines()
+def read_names(path: Path) -> ClassNames:
+    lines = read_text(path, megabytes=1).splitlines()
     return parse_names([line for line in lines if not _COMMENT.match(line)], path)
 
 
@@ -54,6 +53,10 @@ def parse_names(entries: Sequence[str], source: object) -> ClassNames:
     if len(entries) < 2:
         raise VcmError(
             f"{source}: needs at least two classes, one to an entry, background included"
+        )
+    if len(entries) > MOST_CLASSES or max(map(len, entries)) > LONGEST_ENTRY:
+        raise VcmError(
+            f"{source}: above the limit of {MOST_CLASSES:,} classes of {LONGEST_ENTRY} characters"
         )
     coloured = [_WITH_COLOUR[0].fullmatch(e) or _WITH_COLOUR[1].fullmatch(e) for e in entries]
     numbered = [_WITH_NUMBER.fullmatch(entry) for entry in entries]

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from vcm_lightning.datasets.folders import SPLIT_NAMES
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.errors import VcmError
 
@@ -52,7 +52,7 @@ def place_of(path: Path, root: Path) -> Place:
         its_split = SPLIT_NAMES.get(match["before"] or match["after"]) if match else None
         # The outermost decides: images/label/ holds pictures of labels.
         if not (its_role and not role) and not (its_split and not split):
-            folders.append(name)
+            folders.append(composed(name))
         role, split = role or its_role, split or its_split
     return Place(role, split, tuple(folders))
 
@@ -60,7 +60,7 @@ def place_of(path: Path, root: Path) -> Place:
 def pair_folders(root: Path, files: Sequence[Path]) -> tuple[list[Pair], list[Path]]:
     """The images with their masks, and the pictures that were left out."""
     places = {path: place_of(path, root) for path in files}
-    keys = {path: Key(place.split, place.folders, path.stem) for path, place in places.items()}
+    keys = {p: Key(place.split, place.folders, composed(p.stem)) for p, place in places.items()}
     masks = [path for path in files if places[path].role == "mask"]
     if not masks:
         raise VcmError(
@@ -75,7 +75,7 @@ def pair_folders(root: Path, files: Sequence[Path]) -> tuple[list[Pair], list[Pa
     image_keys = {keys[path] for path in images}
     for path in masks:
         if keys[path] not in image_keys:
-            keys[path] = keys[path]._replace(stem=_MASK_ENDING.sub("", path.stem))
+            keys[path] = keys[path]._replace(stem=_MASK_ENDING.sub("", keys[path].stem))
     pairs = pair_up(((keys[p], p) for p in images), ((keys[p], p) for p in masks))
     return pairs, sorted(set(rest) - set(images))
 

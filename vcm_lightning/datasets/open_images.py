@@ -17,10 +17,10 @@ from vcm_lightning.datasets.box_files import (
     ImageIndex,
     parse_flag,
     parse_number,
-    require_at_most,
     split_in_name,
 )
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.files import require_at_most
 
 MOST_MEGABYTES = 4000
 LONGEST_LINE = 10_000
@@ -87,7 +87,8 @@ def _read(
                 crowd = group is not None and parse_flag(row[group], "IsGroupOf")
                 annotation.boxes.append(Box(name, left, top, right, bottom, crowd))
             elif annotation:
-                annotation.verified = [*(annotation.verified or ()), name]
+                annotation.verified = annotation.verified or []
+                annotation.verified.append(name)
     if not has_boxes:
         for own in found.values():
             if own.verified is None and split in (None, own.split):

@@ -13,7 +13,13 @@ from vcm_lightning.datasets.cityscapes import (
 from vcm_lightning.datasets.folders import find_images
 from vcm_lightning.datasets.listing import Listing, Mask, Reader, Sample
 from vcm_lightning.datasets.mask_classes import assign_classes
-from vcm_lightning.datasets.mask_names import ClassNames, parse_label, parse_names, read_names
+from vcm_lightning.datasets.mask_names import (
+    NAMES_FILE,
+    ClassNames,
+    parse_label,
+    parse_names,
+    read_names,
+)
 from vcm_lightning.datasets.mask_pairs import pair_folders, place_of
 from vcm_lightning.datasets.masks import survey_masks
 from vcm_lightning.errors import VcmError
@@ -40,14 +46,18 @@ class SegmentationFolders(Reader):
         ignore = self.ignore_label
         if ignore is not None:
             ignore = parse_label(str(ignore), "ignore_label")
-        files = find_images(root).images
+        files, others = find_images(root)
+        listed = next(
+            (p for p in others if p.parent == root and p.name.lower() == NAMES_FILE), None
+        )
         known: ClassNames | None
         if is_cityscapes(files):
             (pairs, skipped), known = pair_cityscapes(root, files), CITYSCAPES
         else:
             pairs, skipped = pair_folders(root, files)
             known = CAMVID if is_camvid(pairs) else None
-        named = self._names(root, known)
+        skipped += [p for p in others if p != listed and not is_cityscapes_annotation(p)]
+        named = self._names(listed, known)
         masks = survey_masks(root, [pair.mask for pair in pairs])
         classes, read_mask = assign_classes(masks, named, ignore)
         targets = dict(read_mask.targets)
@@ -68,8 +78,11 @@ class SegmentationFolders(Reader):
             raise VcmError(f"{root}: holds masks, but no images")
         return images
 
-    def _names(self, root: Path, known: ClassNames | None) -> ClassNames | None:
-        given = read_names(root) if self.classes is None else parse_names(self.classes, "classes")
+    def _names(self, file: Path | None, known: ClassNames | None) -> ClassNames | None:
+        if self.classes is None:
+            given = read_names(file) if file else None
+        else:
+            given = parse_names(self.classes, "classes")
         if given and known and not given.labels and len(given.names) == len(known.names):
             return replace(known, names=given.names)
         return given or known

@@ -13,13 +13,12 @@ from vcm_lightning.datasets.box_files import (
     ImageIndex,
     parse_flag,
     parse_number,
-    require_at_most,
     stem_of,
 )
-from vcm_lightning.datasets.folders import SPLIT_NAMES
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import read_text
+from vcm_lightning.files import read_bytes, read_text
 
 MOST_MEGABYTES = 8
 DEEPEST = 32
@@ -45,15 +44,15 @@ def _read(files: list[Path], others: list[Path], index: ImageIndex, parse: Parse
     annotations = []
     for path in files:
         listed = next((image_sets[folder] for folder in path.parents if folder in image_sets), None)
-        if listed is not None and path.stem not in listed:
+        stem = composed(path.stem).strip()
+        if listed is not None and stem not in listed:
             continue
-        require_at_most(path, MOST_MEGABYTES)
         try:
             annotation = parse(path, index)
         except ValueError as error:
             raise VcmError(f"{path}: {first_line(error)}") from error
         if annotation:
-            annotation.split = listed[path.stem] if listed else None
+            annotation.split = listed[stem] if listed else None
             annotations.append(annotation)
     classes = sorted({box.name for annotation in annotations for box in annotation.boxes})
     return Annotated(classes, annotations, used + [a.source for a in annotations])
@@ -72,7 +71,7 @@ def _image_sets(others: list[Path]) -> tuple[dict[Path, dict[str, Split]], list[
     sets: dict[Path, dict[str, Split]] = {}
     for path in lists:
         splits = sets.setdefault(path.parents[2], {})
-        for line in filter(None, map(str.strip, read_text(path).splitlines())):
+        for line in filter(None, map(str.strip, composed(read_text(path)).splitlines())):
             stem, split = stem_of(re.split(r"[/\\]", line)[-1]), names[path.stem.lower()]
             if split == "test" and splits.get(stem) == "train":
                 raise VcmError(f"{path}: {stem} is listed for training too")
@@ -101,9 +100,10 @@ def _parse_xml(path: Path, index: ImageIndex) -> Annotation | None:
 
 
 def _parse_text(path: Path, index: ImageIndex) -> Annotation | None:
-    if TEXT_MARK.encode() not in path.read_bytes()[:200].replace(b"\0", b""):
-        return None  # Such as a readme, which may quote the mark further down.
-    text = read_text(path)
+    with path.open("rb") as file:
+        if TEXT_MARK.encode() not in file.read(200).replace(b"\0", b""):
+            return None  # Such as a readme, which may quote the mark further down.
+    text = read_text(path, MOST_MEGABYTES)
     boxes = []
     for number, line in enumerate(re.findall("^Bounding box.*", text, re.MULTILINE), 1):
         if not (match := _TEXT_BOX.match(line)):
@@ -125,7 +125,7 @@ def _box(name: str, corners: list[str | None], number: int, difficult: bool = Fa
 
 def _image(path: Path, index: ImageIndex, stated: str | None = None) -> Path:
     """The file's own stem comes first, since renaming files leaves the stated name stale."""
-    agrees = stated and stem_of(stated.strip()) == path.stem
+    agrees = stated and composed(stem_of(stated.strip())) == composed(path.stem)
     image = index.find(stated if stated and agrees else path.stem, path)
     if not (image := image or index.find(stated or "", path)):
         raise VcmError(f"{path}: has no image of the same name")
@@ -148,13 +148,14 @@ def _tree(path: Path) -> Element:
         builder.end(tag)
 
     def refuse(*_: object) -> None:
-        raise ValueError("declares XML entities, which are not allowed")
+        raise ValueError("declares XML entities or attributes, which are not allowed")
 
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler, parser.EntityDeclHandler = builder.data, refuse
+    parser.AttlistDeclHandler = refuse  # Defaults are repeated in each element, as entities are.
     parser.buffer_text = True
     try:
-        parser.Parse(path.read_bytes(), True)
+        parser.Parse(read_bytes(path, MOST_MEGABYTES), True)
     except (expat.ExpatError, LookupError) as error:
         raise ValueError(f"not valid XML, or not saved as UTF-8 ({error})") from error
     return builder.close()
