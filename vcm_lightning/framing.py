@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import Pixels, resize, size_of
+from vcm_lightning.images import MAX_PIXELS, Pixels, resize, size_of
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,8 @@ class Framing:
     def __post_init__(self) -> None:
         if self.send_size is not None and min(self.send_size) < 1:
             raise VcmError(f"send_size: {list(self.send_size)} is not a size in pixels")
+        if self.short_side and (self.centre_crop or 0) > self.short_side:
+            raise VcmError(f"centre_crop: {self.centre_crop} is more than short_side")
 
     def size(self, source: tuple[int, int]) -> tuple[int, int]:
         """The (width, height) at which an image of size `source` enters the codec."""
@@ -35,6 +37,11 @@ class Framing:
     def apply(self, image: Pixels) -> Pixels:
         source = size_of(image)
         width, height = self._resized(source)
+        if width * height > MAX_PIXELS:
+            raise VcmError(
+                f"an image of {source[0]}×{source[1]} would be resized to {width}×{height}, "
+                f"which is larger than the limit of {MAX_PIXELS:,} pixels"
+            )
         image = resize(image, (width, height))
         if side := self.centre_crop:
             top, left = round((height - side) / 2), round((width - side) / 2)

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -24,6 +24,7 @@ SUFFIXES = frozenset(
 # Naming the formats keeps Pillow from handing a file to another program, as it does with EPS.
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF")
 MAX_PIXELS = 170_000_000
+_BAND_VALUES = 2**22
 
 # EXIF orientation: whether to transpose, then the steps along rows and columns.
 _ORIENTATIONS = {
@@ -67,9 +68,9 @@ class PixelRule:
                     f"{source}: has values above {self.white}, which is white in the training data"
                 )
             scale = 255.999 if self.white == 1 else 256 / (self.white + 1)
-            image = (image * np.float32(scale)).astype(np.uint8)
+            image = _in_bands(lambda band: (band * np.float32(scale)).astype(np.uint8), image)
         if image.ndim == 3 and image.shape[2] in (2, 4):
-            image = _over_white(image)
+            image = _in_bands(_over_white, image)
         return with_planes(image, self.planes)
 
 
@@ -129,6 +130,8 @@ def open_image(path: Path) -> Iterator[Image.Image]:
         raise VcmError(f"{path}: not an image") from error
     except Image.DecompressionBombError as error:
         raise VcmError(f"{path}: larger than the limit of {MAX_PIXELS:,} pixels") from error
+    except MemoryError:
+        raise VcmError(f"{path}: does not fit in memory") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise VcmError(f"{path}: cannot be read ({reason})") from error
@@ -183,7 +186,19 @@ def _read_deep_colour(path: Path, image: Image.Image) -> NDArray:
     values = frame.to_ndarray(format="rgba64le")
     if values[..., 3].min() == 65535:
         return values[..., :3]
-    # Alpha always spans 16 bits, so it cannot go through the data set's rule with the colours.
+    return _in_bands(_deep_over_white, values)
+
+
+def _in_bands(convert: Callable[[NDArray], NDArray], image: NDArray) -> NDArray:
+    """A few rows at a time: in wider types, the largest image would take gigabytes."""
+    if image.size <= _BAND_VALUES:
+        return convert(image)
+    bands = np.array_split(image, image.size // _BAND_VALUES)
+    return np.concatenate([convert(band) for band in bands])
+
+
+def _deep_over_white(values: NDArray) -> NDArray:
+    """Alpha always spans 16 bits, so it cannot go through the data set's rule with the colours."""
     alpha = values[..., 3:] / 65535
     return np.rint(values[..., :3] * alpha + 65535 * (1 - alpha)).astype(np.uint16)
 

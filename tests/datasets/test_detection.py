@@ -101,6 +101,7 @@ def test_slight_overhang_is_cut_and_empty_boxes_are_dropped(tmp_path):
         (">40<", ">80<", "is 80×30, but it is 40×30"),
         ("</annotation>", "", "not valid XML"),
         ("<annotation>", '<!DOCTYPE a [<!ENTITY b "c">]><annotation>', "entities"),
+        ("<annotation>", '<!DOCTYPE a [<!ATTLIST a b CDATA "c">]><annotation>', "attributes"),
         ("<size>", "<a>" * 40, "limit of 32"),
         pytest.param("<size>", " " * 8_000_000, "limit of 8 MB", id="huge"),
     ],

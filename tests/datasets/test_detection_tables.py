@@ -155,3 +155,15 @@ def test_a_fault_in_csv_names_the_file(tmp_path, old, new, message):
     write_open_images(tmp_path, BOXES.replace(old, new), "cp1252")
     with pytest.raises(VcmError, match=rf"bbox\.csv: .*{message}"):
         read(tmp_path)
+
+
+def test_headings_may_have_spaces_and_descriptions_any_order(tmp_path):
+    write_open_images(tmp_path, BOXES.replace("ImageID", "Image ID").replace("XMin", "X Min"))
+    (tmp_path / "labels.csv").write_text("Image ID,Label Name,Confidence\na,/m/3,0\n")
+    described = tmp_path / "class-descriptions-boxable.csv"
+    described.write_text("Display Name,Label Name\nAnt,/m/2\nBee,/m/3\n")
+    listing = read(tmp_path)
+    assert (listing.classes, listing.samples[0].label.verified) == (("Ant", "Bee"), (0, 1))
+    described.write_text("")
+    with pytest.raises(VcmError, match=r"boxable\.csv: names no classes"):
+        read(tmp_path)

@@ -1,9 +1,11 @@
 """The commands that make and use a bundle. A sender of images never imports torch."""
 
 import json
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import TextIOWrapper
 from pathlib import Path
 
 from jsonargparse import ArgumentParser
@@ -11,8 +13,10 @@ from jsonargparse import ArgumentParser
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.results import add_choice_arguments, advisor_for
 from vcm_lightning.deploy import Receiver, Sender
+from vcm_lightning.deploy.ends import STREAM_MEGABYTES
 from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
+from vcm_lightning.files import read_bytes
 from vcm_lightning.hardware import usable_cores
 from vcm_lightning.images import SUFFIXES
 
@@ -44,6 +48,10 @@ def encode(options: list[str]) -> int:
     inputs = expand(args.files, SUFFIXES)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
+    if isinstance(sys.stdout, TextIOWrapper):  # Names are printed as the file system has them.
+        sys.stdout.reconfigure(
+            encoding=sys.getfilesystemencoding(), errors=sys.getfilesystemencodeerrors()
+        )
     pool = ThreadPoolExecutor(usable_cores())
     streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
@@ -65,8 +73,9 @@ def decode(options: list[str]) -> int:
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
     def receive(path: Path) -> None:
+        stream = read_bytes(path, STREAM_MEGABYTES)
         try:
-            labels = receiver.labels(path.read_bytes())
+            labels = receiver.labels(stream)
         except VcmError as error:
             raise VcmError(f"{path}: {error}") from error
         prediction = receiver.model.answer(labels, partial(outputs.save, path))

@@ -1,15 +1,16 @@
 """`vcm study NAME_OR_YAML`."""
 
 import json
-
-import yaml
+import os
+from pathlib import Path
+from typing import Any
 
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.process import import_for_good
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import read_text
 from vcm_lightning.studies.options import PROCEDURES, StudyOptions
+from vcm_lightning.yaml_file import read_yaml
 
 
 def study(options: list[str]) -> None:
@@ -17,6 +18,7 @@ def study(options: list[str]) -> None:
     parser.usage = f"vcm study {{{','.join(PROCEDURES)}}}|YAML --data DIR --out DIR [OPTIONS]"
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(StudyOptions)
+    options = _with_configs_read(options)
     if options and not options[0].startswith("-"):
         options = [*_named(options[0]), *options[1:]]
     # A bare flag, as users type it; jsonargparse wants a value for a bool.
@@ -37,11 +39,31 @@ def _named(name: str) -> list[str]:
     path = find_config(name)
     if not path.is_file():
         raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(PROCEDURES)}")
-    try:
-        # Given the path, jsonargparse would read it in the locale's encoding.
-        content = yaml.safe_load(read_text(path))
-    except yaml.YAMLError as error:
-        raise VcmError(f"{path}: not valid YAML ({' '.join(str(error).split())})") from error
+    content = read_yaml(path)
     if not isinstance(content, dict) or not content.get("study"):
         raise VcmError(f"{path}: needs a line such as `study: finetune`")
-    return ["--config", json.dumps(content, default=str, ensure_ascii=False)]
+    return ["--config", _inline(content, path)]
+
+
+def _with_configs_read(options: list[str]) -> list[str]:
+    """Given the path, jsonargparse would read it in the locale's encoding, and without limits."""
+    words = [
+        part
+        for word in options
+        for part in (word.split("=", 1) if word.startswith("--config=") else [word])
+    ]
+    return [
+        _inline(read_yaml(Path(word)), Path(word))
+        if before == "--config" and os.path.isfile(word)  # noqa: PTH113  Long text is no error.
+        else word
+        for before, word in zip(["", *words], words, strict=False)
+    ]
+
+
+def _inline(content: Any, path: Path) -> str:
+    if not isinstance(content, dict):
+        raise VcmError(f"{path}: needs lines such as `network: cnn3`")
+    try:
+        return json.dumps(content, ensure_ascii=False)
+    except TypeError as error:
+        raise VcmError(f"{path}: holds a value that no option takes ({error})") from error

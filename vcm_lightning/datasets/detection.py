@@ -29,7 +29,7 @@ class _Format(NamedTuple):
 _FORMATS = (
     _Format(".json", r'"(images|annotations|categories)"\s*:\s*\[', read_coco),
     _Format(".xml", r"<annotation[\s>]", read_voc),
-    _Format(".csv", r"(?i)ImageID.*[XY]Min|[XY]Min.*ImageID", read_open_images),
+    _Format(".csv", r"(?i)Image ?ID.*[XY] ?Min|[XY] ?Min.*Image ?ID", read_open_images),
     _Format(".txt", TEXT_MARK, read_pascal_text),
 )
 _MARKED_BYTES = 16_384

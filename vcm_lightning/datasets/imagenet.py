@@ -65,12 +65,14 @@ def _read_labels(path: Path, nearby: list[Path]) -> dict[int, str]:
     if named:
         entries = {int(m[1]): line for line in lines if (m := _VALIDATION_STEM.search(line))}
     else:
+        if not (_WORDNET_ID.search(lines[0]) or lines[0][-1].isdigit()):
+            raise VcmError(f"{path}: labels go by position, so line 1 has to be the first image's")
         entries = dict(enumerate(lines, start=1))
     if _WORDNET_ID.search(text):
         return {n: m[0] for n, line in entries.items() if (m := _WORDNET_ID.search(line))}
     # Caffe's list counts the sorted ids from 0. The devkit has an order of its own.
     order = dict(enumerate(wordnet_ids())) if named else _devkit_order(path, nearby)
-    numbers = {n: re.search(r"(?:^|\s)(\d+)$", line) for n, line in entries.items()}
+    numbers = {n: re.search(r"(?:^|\s)(\d{1,9})$", line) for n, line in entries.items()}
     return {n: order.get(int(match[1]), "") for n, match in numbers.items() if match}
 
 

@@ -21,6 +21,7 @@ _WITH_COLOUR = (
     re.compile(rf"(?P<name>.+?){_GAP}(?P<label>{_COLOUR})"),
 )
 _COMMENT = re.compile(r"\s*#(?![0-9a-fA-F]{6}\b)")
+_ENDS_IN_THREE_NUMBERS = re.compile(r"([,;\t] *\d[\d.E+]*){3}$")
 _WITH_NUMBER = re.compile(rf"(?P<label>\d{{1,5}}){_GAP}(?P<name>.+)")
 
 
@@ -62,6 +63,8 @@ def parse_names(entries: Sequence[str], source: object) -> ClassNames:
     numbered = [_WITH_NUMBER.fullmatch(entry) for entry in entries]
     if any(coloured) and not all(coloured):
         raise VcmError(f"{source}: {entries[coloured.index(None)]!r} has no colour, but others do")
+    if not any(coloured) and all(map(_ENDS_IN_THREE_NUMBERS.search, entries)):
+        raise VcmError(f"{source}: {entries[0]!r} needs its colour in whole numbers up to 255")
     if all(coloured) or all(numbered):
         matches = list(filter(None, coloured if all(coloured) else numbered))
         labels = tuple(parse_label(match["label"], source) for match in matches)

@@ -102,14 +102,23 @@ def _descriptions(files: list[Path]) -> tuple[dict[str, str], set[str]]:
     names = {}
     for path in boxable or files:
         with _table(path) as (_, rows):
+            label = 0  # The older files have no header.
             for row in rows:
-                if len(row) < 2 or not row[1].strip():
+                if len(row) < 2 or not (row[0].strip() and row[1].strip()):
                     raise ValueError("needs a label id and a name")
-                if row[0].strip().lower() != "labelname":
-                    names[row[0].strip()] = row[1].strip()
+                if "labelname" in (header := [_bare(cell) for cell in row[:2]]):
+                    label = header.index("labelname")
+                else:
+                    names[row[label].strip()] = row[1 - label].strip()
+        if not names:
+            raise VcmError(f"{path}: names no classes")
     counts = Counter(names.values())
     names = {key: name if counts[name] == 1 else f"{name} {key}" for key, name in names.items()}
     return names, set(names.values()) if boxable else set()
+
+
+def _bare(heading: str) -> str:
+    return re.sub(r"[\s_]", "", heading.lower())
 
 
 def _has_corners(columns: list[str]) -> bool:
@@ -132,14 +141,14 @@ def _table(path: Path) -> Iterator[tuple[list[str], Iterator[list[str]]]]:
         try:
             lines = _lines(file, path)
             first = list(islice(lines, _TITLE_LINES))
-            header = next((n for n, line in enumerate(first) if "imageid" in line.lower()), None)
+            header = next((n for n, line in enumerate(first) if "imageid" in _bare(line)), None)
             sample = "".join(first) if header is None else first[header]
             delimiter = max(",;\t|", key=sample.count)
             reader = csv.reader(chain(first, lines), delimiter=delimiter, skipinitialspace=True)
             columns = [] if header is None else next(islice(reader, header, None), [])
             while columns and not columns[-1].strip():
                 columns.pop()
-            yield [name.strip().lower() for name in columns], filter(any, reader)
+            yield [_bare(name) for name in columns], filter(any, reader)
         except UnicodeDecodeError as error:
             raise VcmError(f"{path}: not UTF-8 text; save it as UTF-8") from error
         except (csv.Error, ValueError) as error:

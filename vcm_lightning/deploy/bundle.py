@@ -7,6 +7,7 @@ from typing import Any
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS, Codec
 from vcm_lightning.codecs.ladder import Rung
+from vcm_lightning.deploy.fields import check_fields
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.features import SUFFIX
 from vcm_lightning.files import read_json, write_json
@@ -14,6 +15,7 @@ from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 
 FORMAT_VERSION = 2
+MOST_MEGABYTES = 10
 MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
 
 
@@ -61,8 +63,9 @@ class Bundle:
         path = folder / MANIFEST
         if not path.is_file():
             raise VcmError(f"{folder}: not a bundle (it has no {MANIFEST})")
-        content = read_json(path, FORMAT_VERSION)
+        content = read_json(path, FORMAT_VERSION, MOST_MEGABYTES)
         try:
+            check_fields(content)
             sender = content["sender"]
             bundle = cls(
                 Rung(
@@ -78,6 +81,8 @@ class Bundle:
                 content.get("measured", {}),
             )
             bundle.codec().check_quality(bundle.rung.quality)
-        except (AttributeError, KeyError, TypeError, VcmError) as error:
+            if bundle.card.bridge and bundle.card.task != "detection":
+                raise VcmError("only a detector can have a bridge")
+        except (TypeError, VcmError) as error:
             raise VcmError(f"{path}: damaged ({first_line(error)})") from None
         return bundle

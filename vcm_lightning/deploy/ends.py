@@ -1,5 +1,7 @@
 """The sender and the receiver. They take the same path as the study's test, step for step."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -14,6 +16,9 @@ from vcm_lightning.images import size_of, with_planes
 if TYPE_CHECKING:
     from vcm_lightning.networks.models import Model
     from vcm_lightning.networks.split import SplitDetector
+
+STREAM_MEGABYTES = 500
+"""23 bits for each pixel of the largest image."""
 
 
 class Sender:
@@ -30,7 +35,15 @@ class Sender:
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
         """The file to send, from an image file or from an array of grey or RGB pixels."""
         rule = self.bundle.rule
-        pixels = rule.read(Path(image)) if isinstance(image, str | PathLike) else rule.apply(image)
+        source = Path(image) if isinstance(image, str | PathLike) else "the image"
+        with _within_memory(source):
+            pixels = rule.read(source) if isinstance(source, Path) else rule.apply(cast(Any, image))
+            try:
+                return _within_limit(self._encode(pixels))
+            except VcmError as error:
+                raise VcmError(f"{source}: {error}") from error
+
+    def _encode(self, pixels: NDArray) -> bytes:
         pixels = self.bundle.framing.apply(pixels)
         if not self.bundle.card.bridge:
             return self.codec.encode(pixels, self.bundle.rung.quality)
@@ -53,6 +66,10 @@ class Receiver:
 
         A row is (left, top, right, bottom, score, class index), in pixels of the image as sent.
         """
+        with _within_memory("the image"):
+            return self._labels(_within_limit(stream))
+
+    def _labels(self, stream: bytes) -> NDArray:
         import torch
 
         if self.bundle.card.bridge:
@@ -71,6 +88,23 @@ class Receiver:
         if self.bundle.card.task == "segmentation":
             return labels
         return self.model.answer(labels, lambda suffix, content: "")
+
+
+def _within_limit(stream: bytes) -> bytes:
+    if len(stream) > STREAM_MEGABYTES * 10**6:
+        raise VcmError(f"the stream is larger than the limit of {STREAM_MEGABYTES} MB")
+    return stream
+
+
+@contextmanager
+def _within_memory(source: object) -> Iterator[None]:
+    """An image within the limit can still be too much for a network that runs at its size."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and "allocate memory" not in str(error):  # Torch's.
+            raise
+        raise VcmError(f"{source} is too large for the memory that there is") from None
 
 
 def _load_model(folder: Path, card: Card) -> "Model":

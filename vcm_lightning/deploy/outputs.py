@@ -1,8 +1,9 @@
 """One output file for each input file, with the same stem, and never on top of another."""
 
+import os
 from pathlib import Path
 
-from vcm_lightning.datasets.folders import find_images
+from vcm_lightning.datasets.folders import composed, find_images
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 
@@ -21,16 +22,16 @@ def expand(names: list[str], suffixes: frozenset[str]) -> dict[Path, Path]:
 class Outputs:
     def __init__(self, folder: Path, inputs: dict[Path, Path], overwrite: bool) -> None:
         self.folder, self.inputs, self.overwrite = folder, inputs, overwrite
-        self.sources = {path.resolve() for path in inputs}
+        self.sources = set(map(os.path.realpath, inputs))  # `resolve` raises for a link to itself.
         self.owners: dict[str, Path] = {}
 
     def save(self, source: Path, suffix: str, content: bytes) -> str:
         target = self.folder / self.inputs[source].with_suffix(suffix)
-        # Some file systems do not tell upper from lower case.
-        owner = self.owners.setdefault(str(target).casefold(), source)
+        # Some file systems do not tell upper from lower case, nor one way to store é from another.
+        owner = self.owners.setdefault(composed(str(target)).casefold(), source)
         if owner != source:
             raise VcmError(f"{source}: not written, as {owner} has the same stem")
-        if target.resolve() in self.sources:
+        if os.path.realpath(target) in self.sources:
             raise VcmError(f"{source}: not written, as {target} is an input; choose another --out")
         if target.exists() and not self.overwrite and target.read_bytes() != content:
             raise VcmError(f"{source}: not written, as {target} exists; --overwrite replaces it")

@@ -8,6 +8,8 @@ from pathlib import Path
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_text
 
+MOST_MEGABYTES = 1
+
 _COLUMN_PAIRS = (("bpp", "value"), ("avg_bpp", "end_accuracy"))
 _CURVE_METRICS = ("top1", "miou", "map50")
 _CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
@@ -21,7 +23,9 @@ def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list
     rows = {
         line: row
         for line, row in rows.items()
-        if row.get(rate) or row.get("quality", "") not in ("", "pristine")
+        if row.get(rate)
+        or row.get("quality", "") not in ("", "pristine")
+        or row.get("qp", "").isdecimal()
     }
     if present := {row["metric"] for row in rows.values() if row.get("metric")}:
         wanted = metric or next((name for name in _CURVE_METRICS if name in present), None)
@@ -51,11 +55,13 @@ def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list
 
 def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
     """The rows below the header by line number, its two columns, and if commas are decimal."""
-    text = read_text(path)
+    text = read_text(path, MOST_MEGABYTES)
     for delimiter in ",;\t":
         reader = csv.reader(StringIO(text), delimiter=delimiter, skipinitialspace=True)
         try:
-            lines = {n: [cell.strip() for cell in cells] for n, cells in enumerate(reader, 1)}
+            lines = {
+                n: [cell.strip() for cell in cells] for n, cells in enumerate(reader, 1) if cells
+            }
         except csv.Error as error:
             raise VcmError(f"{path}: not a CSV file ({error})") from error
         for top, cells in lines.items():
