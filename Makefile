@@ -8,7 +8,7 @@ DATA ?= $(DEMO_DATA)
 # The user's folder reaches the shell as a variable, so that any name stays a name.
 export DATA OUT
 
-.PHONY: install demo test test-gpu lint bench bench-gpu
+.PHONY: install demo test test-slow test-gpu lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -27,6 +27,9 @@ demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+test-slow: $(INSTALLED)
+	VCM_SLOW=1 $(BIN)/pytest -q -n 2 --dist loadfile
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -q -m gpu

@@ -3,8 +3,9 @@
 from typing import Any
 
 from lightning import LightningModule, Trainer
+from lightning.pytorch.callbacks import EarlyStopping
 
-from vcm_lightning.callbacks.plateau import UNMEASURED, standing
+from vcm_lightning.callbacks.plateau import UNMEASURED, StopOnPlateau, standing
 from vcm_lightning.callbacks.run import data_of
 from vcm_lightning.callbacks.specialists import Specialists
 from vcm_lightning.errors import VcmError
@@ -40,6 +41,9 @@ class AdaptiveDistortion(Specialists):
         data = data_of(trainer)
         if not data.tested or not trainer.limit_val_batches:
             raise VcmError("callbacks: AdaptiveDistortion needs qualities, and validation at them")
+        for other in trainer.callbacks:  # type: ignore[attr-defined]
+            if isinstance(other, StopOnPlateau | EarlyStopping):
+                raise VcmError(f"callbacks: {type(other).__name__} would cut the schedule short")
         self.qualities, data.schedule = list(data.tested), lambda epoch: self.quality
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

@@ -38,6 +38,12 @@ class FitRecord(Callback):
             scores = [float(outcome.score(name)) for outcome in task.outcomes]
             figures[f"val/{name}"] = sum(scores) / len(scores)
         self.history[trainer.current_epoch] = figures
+        self._count_time()
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self._count_time()
+
+    def _count_time(self) -> None:
         now = time.perf_counter()
         self.seconds, self._mark = self.seconds + now - self._mark, now
 

@@ -1,6 +1,5 @@
 """Pristine beside compressed images, each with what the model makes of it."""
 
-import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
@@ -12,6 +11,7 @@ from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes
 from vcm_lightning.images import Pixels, png_bytes
 from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.spacing import evenly_spaced
 
 
 class Pictures(Callback):
@@ -42,8 +42,8 @@ class Pictures(Callback):
         qualities = (PRISTINE, *data.tested)
         images = data.catalogue.splits[split]
         rows = []
-        for part in np.array_split(images, min(self.count, len(images))):
-            batch = dataset[Request(int(part[len(part) // 2]), qualities)]
+        for image in evenly_spaced(images, self.count):
+            batch = dataset[Request(image, qualities)]
             tiles = [
                 tile(v[0].numpy() if v.shape[3] > 1 else v[0, ..., 0].numpy()) for v in batch.images
             ]

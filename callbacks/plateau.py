@@ -58,6 +58,8 @@ class StopOnPlateau(Callback):
         for optimizer in trainer.optimizers:
             for group in optimizer.param_groups:
                 group["lr"] /= self.divisor
+        for schedule in trainer.lr_scheduler_configs:  # It would put the rate back.
+            schedule.scheduler.base_lrs = [r / self.divisor for r in schedule.scheduler.base_lrs]  # type: ignore[union-attr]
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "waited": self.waited, "plateaus": self.plateaus}

@@ -26,7 +26,7 @@ from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
 from vcm_lightning.datasets.splits import Indices
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
 
 MOST_WORKERS = 16
@@ -101,6 +101,8 @@ class CodedDataModule(LightningDataModule):
         """Set by a callback: gives the quality of each epoch, in place of `quality`."""
         self.with_pristine = False
         """Set by a callback that needs the pristine view in training batches."""
+        self.one_quality_a_batch = False
+        """Set by a callback. Otherwise each image draws its own."""
         self.codes_images = True
         """Cleared by a task that applies the codec itself, to its features."""
         self._predicting = False
@@ -132,16 +134,17 @@ class CodedDataModule(LightningDataModule):
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size
+        size = math.ceil(self.batch_size / ranks)
         sampler = TrainingSampler(
             self.catalogue.splits["train"],
-            lambda: (self._epoch(), self.qualities_at(self._epoch())),
+            lambda: (self._epoch(), self.qualities_at(self._epoch()), size * self._batches_done()),
             self.repeats,
             self.with_pristine,
             int(os.environ.get("PL_GLOBAL_SEED", 0)),
             ranks,
             self.trainer.global_rank,
+            size * ranks if self.one_quality_a_batch else 1,
         )
-        size = math.ceil(self.batch_size / ranks)
         # BatchNorm cannot learn from a last batch of one image.
         return self._loader(sampler, size, drop_last=len(sampler) > 1 and len(sampler) % size == 1)
 
@@ -179,6 +182,13 @@ class CodedDataModule(LightningDataModule):
         # `current_epoch` can be one behind while a resumed fit builds its loader.
         return self.trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
 
+    def _batches_done(self) -> int:
+        """Of an interrupted epoch. Lightning goes on counting, but would load from the start."""
+        loop = self.trainer.fit_loop
+        epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
+        midway = epochs.started > self._epoch() and not batches.is_last_batch  # type: ignore[attr-defined]
+        return batches.current.processed if midway else 0
+
     def _validated(self) -> tuple[int, ...]:
         """During a fit, validation follows the training quality where there is just one."""
         if self.trainer.state.fn != "fit":
@@ -204,13 +214,13 @@ class CodedDataModule(LightningDataModule):
         budget = CPU_BATCH_PIXELS if self._on_cpu() else GPU_BATCH_PIXELS
         size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
         if not self.codes_images and self._on_cpu():  # Senders of features take a core each.
-            size = max(size, min(usable_cores() // self.trainer.num_devices, MOST_WORKERS))
+            size = max(size, min(cores_each(self.trainer.num_devices), MOST_WORKERS))
         return self._loader(sampler, size)
 
     def _loader(
         self, sampler: DistributedSampler[Request], batch_size: int, drop_last: bool = False
     ) -> DataLoader[Batch]:
-        cores = max(1, usable_cores() // self.trainer.num_devices)
+        cores = cores_each(self.trainer.num_devices)
         workers = self.workers
         if workers is None:
             # On a CPU the network already uses every core, so threads take turns with it.

@@ -18,38 +18,41 @@ class TrainingSampler(DistributedSampler[Request]):
     """An epoch's order, qualities and augmentation follow from the seed and the epoch alone.
 
     Args:
-        now: Gives the epoch that is starting, and the qualities to draw from in it.
+        now: Gives the epoch that is starting, the qualities to draw from in it, and how many of
+            this rank's images it had shown before it was interrupted.
         repeats: 1 draws a quality for each image. More shows each image at each quality.
+        run: How many images in a row, over all ranks, share a draw.
     """
 
     def __init__(
         self,
         images: Indices,
-        now: Callable[[], tuple[int, tuple[int, ...]]],
+        now: Callable[[], tuple[int, tuple[int, ...], int]],
         repeats: int,
         with_pristine: bool,
         seed: int,
         ranks: int,
         rank: int,
+        run: int = 1,
     ) -> None:
         super().__init__(range(len(images) * repeats), ranks, rank, seed=seed)  # type: ignore[arg-type]
         self.images = images
         self.now = now
-        self.repeats = repeats
+        self.repeats, self.run = repeats, run if repeats == 1 else 1
         self.extra = (PRISTINE,) if with_pristine else ()
 
     def __iter__(self) -> Iterator[Request]:
-        epoch, qualities = self.now()
+        epoch, qualities, shown = self.now()
         random = np.random.default_rng([self.seed, epoch])
         order = random.permutation(len(self.images) * self.repeats)
         seeds = random.integers(2**62, size=len(order))
         turns = order // len(self.images)
         if self.repeats == 1:
             turns = random.integers(len(qualities), size=len(order))
-        for place in range(self.rank, self.total_size, self.num_replicas):
+        for place in range(self.rank, self.total_size, self.num_replicas)[shown:]:
             entry = place % len(order)
             image = int(self.images[order[entry] % len(self.images)])
-            quality = qualities[turns[entry] % len(qualities)]
+            quality = qualities[turns[(place - place % self.run) % len(order)] % len(qualities)]
             yield Request(image, (quality, *self.extra), int(seeds[entry]), place < len(order))
 
 

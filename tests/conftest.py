@@ -16,6 +16,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not os.environ.get("VCM_SLOW"):
+        pytest.skip("slow: make test-slow runs it")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def private_surroundings(tmp_path_factory):
     """A cache of the tests' own, and a path on which child processes find `tests.support`."""

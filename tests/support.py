@@ -119,11 +119,11 @@ class Witness(Callback):
 class Interrupt(Callback):
     """Ends a fit as a crash would, in the middle of an epoch."""
 
-    def __init__(self, epoch: int):
-        self.epoch = epoch
+    def __init__(self, epoch: int, batch: int = 1):
+        self.epoch, self.batch = epoch, batch
 
     def on_train_batch_start(self, trainer, pl_module, batch, batch_idx):
-        if (trainer.current_epoch, batch_idx) == (self.epoch, 1):
+        if (trainer.current_epoch, batch_idx) == (self.epoch, self.batch):
             raise VcmError("interrupted by the test")
 
 

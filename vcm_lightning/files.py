@@ -6,7 +6,7 @@ import json
 import os
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -26,11 +26,20 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
                 file.flush()
                 os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
-def write_bytes(path: Path, content: bytes, durable: bool = True) -> None:
+def remove_partial_files(folder: Path) -> None:
+    """What a kill left half written. Nobody else may be writing in the folder."""
+    for path in folder.rglob(".*.partial"):
+        path.unlink()
+
+
+def write_bytes(path: Path, content: bytes | memoryview, durable: bool = True) -> None:
     with replacing(path, durable) as file:
         file.write(content)
 

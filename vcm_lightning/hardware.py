@@ -25,6 +25,10 @@ def usable_cores() -> int:
     return os.cpu_count() or 1
 
 
+def cores_each(processes: int) -> int:
+    return max(1, usable_cores() // processes)
+
+
 def in_threads(
     work: Callable[[Sequence[Job]], list[Result]], jobs: Sequence[Job], threads: int
 ) -> list[Result]:

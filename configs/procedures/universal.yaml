@@ -9,4 +9,7 @@ data:
 trainer:
   max_epochs: 20
   limit_val_batches: 0  # The last weights are the ones to use.
-  callbacks: []
+  callbacks:
+    - class_path: vcm_lightning.callbacks.Universal
+      init_args:
+        batches: 12

@@ -41,3 +41,10 @@ def test_it_keeps_the_best_and_stops_three_epochs_later(defects, tmp_path, cuts,
 def test_resuming_adds_no_epoch(defects, tmp_path, first_part):
     fit(defects, tmp_path, StopOnPlateau(), first_part)
     assert fit(defects, tmp_path, StopOnPlateau(), resume=True).global_step == 6 * 2
+
+
+def test_a_cut_also_lowers_a_scheduled_rate(defects, tmp_path):
+    trainer = quiet_trainer(tmp_path, callbacks=[StopOnPlateau(cuts=1)], max_epochs=1000)
+    task = Scripted("cnn3", learning_rate=0.01, lr_schedule="cosine")
+    trainer.fit(task, ClassificationData(defects))
+    assert trainer.optimizers[0].param_groups[0]["lr"] == pytest.approx(0.01 / 5, rel=0.01)

@@ -51,3 +51,9 @@ def test_ffmpeg_sees_the_same_colours_without_jfif(photo, ffmpeg, psnr, subsampl
 def test_bad_tables_are_refused(tables):
     with pytest.raises(VcmError, match="tables"):
         Jpeg(tables=tables)
+
+
+def test_noise_that_pillow_cannot_optimise_is_still_coded():
+    noise = np.random.default_rng(0).integers(256, size=(400, 400, 3), dtype=np.uint8)
+    stream = Jpeg(compact=True, subsampling="4:4:4").encode(noise, 90)
+    assert np.array_equal(opened(stream), opened(by_pillow(noise, quality=90, subsampling=0)))

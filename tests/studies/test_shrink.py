@@ -109,7 +109,7 @@ def test_segmentation_with_a_choice_of_colour_and_codec(scenes, tmp_path):
     study, bundle = tmp_path / "study", tmp_path / "bundle"
     vcm(
         "study shrink --task segmentation --network deeplabv3plus_resnet14 --max_epochs 1",
-        "--model.pretrained false --codec [jpeg,webp] --procedures shrink --budgets 250",
+        "--model.pretrained false --codec [jpeg,webp] --procedures shrink --budgets 330",
         *("--qualities.jpeg [30] --qualities.webp [30] --data", scenes, "--out", study),
     ).succeeded()
     assert {"colour", "codec"} < summary(study)["causes"].keys()

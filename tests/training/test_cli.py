@@ -78,6 +78,23 @@ def test_test_and_predict_agree_with_each_other_and_with_pillow(defects, trained
     assert (int(rows[0]["bits"]), int(rows[0]["pixels"])) == (sum(bits), 13 * 48 * 48)
 
 
+def test_validating_needs_neither_many_images_nor_a_fit_that_validates(defects, trained):
+    options = "--ckpt_path", trained, "--data.root", defects
+    assert vcm("validate --config procedures/universal", *options).rows()[0]["images"] == "6"
+    one = "--trainer.limit_test_batches 1 --data.qualities [] --data.root data"
+    Path("data/test/stain").mkdir(parents=True)
+    shutil.copy(defects / "stain" / "stain_0.png", "data/test/stain")
+    assert vcm("test --ckpt_path", trained, one).rows()[0]["images"] == "1"
+
+
+def test_a_fit_tells_of_skipped_files_and_of_test_images_that_it_trains_on(defects):
+    for split in ("train", "val", "test"):
+        shutil.copytree(defects, Path("data", split))
+    Path("data/train/stain/notes.docx").touch()
+    told = vcm("fit --model.network cnn3 --trainer.max_steps 1 --data.root data").succeeded().err
+    assert "Files left out: 1, such as notes.docx" in told and "training split: 64" in told
+
+
 def test_two_ranks_give_one_ranks_bits_and_metrics_on_13_images(defects, trained):
     options = "test --ckpt_path", trained, "--data.root", defects
     one, two = vcm(*options).rows(), vcm(*options, "--trainer.devices 2", process=True).rows()
@@ -127,6 +144,9 @@ def test_a_timm_network_trains_on_grey_data(defects):
         ("fit --model.network resnet10t", "could not be fetched"),
         ("fit --model.weights absent.ckpt", "absent.ckpt"),
         ("fit --model.learning_rate 1e30 --trainer.max_epochs 3", "not finite"),
+        ("fit --model.network test_vit --model.pretrained false --model.input_size 64", "160×160"),
+        ("fit --model.lr_schedule cosine --trainer.max_epochs -1", "lr_schedule"),
+        ("fit --config procedures/adaptive --trainer.callbacks+=StopOnPlateau", "StopOnPlateau"),
         ("fit --trainer.devices 0", "trainer"),
         ("fit --data SegmentationData", "segmentation"),
         (

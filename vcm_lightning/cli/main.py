@@ -5,8 +5,9 @@ import sys
 from argparse import ArgumentError
 
 from vcm_lightning import __version__
-from vcm_lightning.cli.process import import_for_good, keep_freed_memory
+from vcm_lightning.cli.process import import_for_good, keep_freed_memory, quieten_threads
 from vcm_lightning.errors import VcmError, report
+from vcm_lightning.stopping import Stopped, has_parent_command, stop_on_signals
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
 COMMANDS = {
@@ -39,11 +40,17 @@ def main(args: list[str] | None = None) -> int:
             raise VcmError(f"{command!r} is not a command; choose from {', '.join(COMMANDS)}")
         if args is None:  # The process is ours, not that of a program that calls this function.
             keep_freed_memory()
+            stop_on_signals()
+            quieten_threads()
         module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
         return getattr(module, command)(options) or 0
     except KeyboardInterrupt:
         report("interrupted")
         return 130
+    except Stopped as stop:
+        if not has_parent_command():
+            report(stop.reason)
+        raise
     except Exception as error:
         message = _explain(error)
         if message is None:
@@ -54,6 +61,8 @@ def main(args: list[str] | None = None) -> int:
 
 def _explain(error: BaseException) -> str | None:
     """One line for an error that the user can mend, or None for a fault of ours."""
+    if isinstance(error, RuntimeError) and str(error).startswith("DataLoader worker (pid"):
+        return "a loader's worker process was killed, perhaps for lack of memory"
     cause: BaseException | None = error
     while cause is not None:  # jsonargparse wraps what constructors raise.
         if isinstance(cause, VcmError):

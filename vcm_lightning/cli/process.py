@@ -5,6 +5,7 @@ import gc
 import os
 import platform
 import sys
+import threading
 from importlib import import_module
 from types import ModuleType
 
@@ -34,6 +35,12 @@ def keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def quieten_threads() -> None:
+    """TensorBoard's writer hands a full disk's error to the main thread, and also dies of it."""
+    usual = threading.excepthook
+    threading.excepthook = lambda end: None if issubclass(end.exc_type, OSError) else usual(end)
 
 
 def _has_glibc() -> bool:

@@ -63,8 +63,12 @@ class Codec(ABC):
     local_settings: ClassVar[tuple[str, ...]] = ()
     """Settings that name programs or files on this machine. A bundle never supplies them."""
 
-    note_frame: tuple[bytes, bytes] = b"size", b""
-    """What goes before and after two bytes at a stream's end, for other decoders to skip them."""
+    note_opening: bytes = b"size"
+    """Put at `note_place`, it makes other decoders skip the two bytes that follow."""
+
+    def note_place(self, stream: bytes) -> int:
+        """Where a note goes in a stream without one, and where it ends in a stream with one."""
+        return len(stream)
 
     def at(self, quality: int) -> "Codec":
         """The codec that reads the streams of this quality."""

@@ -94,6 +94,10 @@ class Jpeg2000(PillowCodec):
     # Without this allowance, the headers would use up a small image's whole budget.
     _HEADER_BYTES = 160
     _COMMENT, _START_OF_TILE = b"\xff\x64", b"\xff\x90"
+    note_opening = _COMMENT + b"\0\x06\0\0"
+
+    def note_place(self, stream: bytes) -> int:
+        return max(0, stream.find(self._START_OF_TILE + b"\0\x0a\0\0"))
 
     def _options(self, image: NDArray, quality: int) -> dict[str, Any]:
         pixels = image.shape[0] * image.shape[1]
@@ -146,7 +150,7 @@ class Avif(PillowCodec):
     pillow_feature = "avif"
     library = "libavif"
     scale = QualityScale("Q", 100, 0, tested=(42, 34, 26, 18, 10, 2), high=90, mixed=(2, 60))
-    note_frame = b"\0\0\0\x0afree", b""  # A box that readers skip.
+    note_opening = b"\0\0\0\x0afree"  # A box that readers skip.
     slow = True
 
     _SPEED = 6

@@ -56,10 +56,10 @@ class Shrunk(Codec):
         return self.noted(self.codec.encode(self.small(image), quality), size_of(image))
 
     def decode(self, stream: bytes) -> NDArray:
-        opening, closing = self.codec.note_frame
-        body, note = stream.removesuffix(closing), bytes([_NO_DIFFERENCE] * 2)
-        if self.factor < 1 and body[:-2].endswith(opening):
-            stream, note = body[: -2 - len(opening)] + closing, body[-2:]
+        opening, end = self.codec.note_opening, self.codec.note_place(stream)
+        before, note = stream[:end][:-2], bytes([_NO_DIFFERENCE] * 2)
+        if self.factor < 1 and before.endswith(opening):
+            stream, note = before.removesuffix(opening) + stream[end:], stream[end - 2 : end]
         small = self.codec.decode(stream)
         width, height = (
             max(1, side + byte - _NO_DIFFERENCE)
@@ -79,9 +79,9 @@ class Shrunk(Codec):
         guess = self._guess(shrunk_size(size, self.factor))
         if guess == size:
             return stream
-        opening, closing = self.codec.note_frame
+        place = self.codec.note_place(stream)
         note = bytes(_NO_DIFFERENCE + true - near for true, near in zip(size, guess, strict=True))
-        return stream.removesuffix(closing) + opening + note + closing
+        return stream[:place] + self.codec.note_opening + note + stream[place:]
 
 
 def _resampled(image: NDArray, size: tuple[int, int], kernel: Image.Resampling) -> NDArray:

@@ -38,7 +38,7 @@ class VideoCodec(Codec):
         if preset not in self.presets:
             raise VcmError(f"preset: {self.name} takes {', '.join(self.presets)}, not {preset!r}")
         self.preset = preset
-        self.note_frame = self.syntax.own_unit, b""
+        self.note_opening = self.syntax.own_unit
 
     def settings(self) -> dict[str, Any]:
         return {"preset": self.preset}

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-import timm
 import torch
 from torch import Tensor, distributed, nn
 from torch.nn import functional
+
+from vcm_lightning.networks.hub import timm_network
 
 _DROPOUT = 0.1
 _STAGES = (1, 3, 4)  # The stages that feed the skip, the auxiliary head and the pyramid.
@@ -159,6 +160,6 @@ def deeplabv3plus_resnet14(num_classes: int, pretrained: bool = True) -> nn.Modu
 def _backbone(
     name: str, stride: int, pretrained: bool, stages: tuple[int, ...] = _STAGES
 ) -> nn.Module:
-    return timm.create_model(
+    return timm_network(
         name, pretrained, features_only=True, out_indices=stages, output_stride=stride
     )

@@ -16,6 +16,7 @@ from torchvision.models.detection.roi_heads import RoIHeads, fastrcnn_loss
 from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import FeaturePyramidNetwork
 
+from vcm_lightning.networks.hub import timm_network
 from vcm_lightning.networks.regions import POOLED_SIDE, STRIDES, ExactAnchors, Pooler, ProposalHead
 
 Size = tuple[int, int]
@@ -187,7 +188,7 @@ def faster_rcnn_resnet18(classes: int, pretrained: bool = True) -> FasterRcnn:
 
 def resnet_backbone(name: str, pretrained: bool, frozen_norms: bool, **layout: Any) -> nn.Module:
     """The stem and the first stage never train, as is usual in detection."""
-    backbone = timm.create_model(
+    backbone = timm_network(
         name,
         pretrained,
         features_only=True,

@@ -16,6 +16,7 @@ LevelSizes = list[tuple[int, int]]
 _FACTORS = 8, 4, 2
 """How much finer P2, P3 and P4 are than P5."""
 _SQUEEZE = 16
+_FIRST_LOUDNESS = 0.3
 
 
 class Bridge(nn.Module):
@@ -166,7 +167,10 @@ class RateAware(Emsfc):
 
     def __init__(self, width: int, channels: int) -> None:
         super().__init__(width, channels, bottom_up=True)
-        self.sender = nn.Sequential(self.sender, nn.Tanh())
+        # Without the normalisation, the first steps drive every value into tanh's flat ends.
+        loudness = nn.BatchNorm2d(channels)
+        nn.init.constant_(loudness.weight, _FIRST_LOUDNESS)
+        self.sender = nn.Sequential(self.sender, loudness, nn.Tanh())
 
 
 def _refiner(width: int) -> nn.Conv2d:

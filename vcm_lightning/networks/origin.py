@@ -66,8 +66,8 @@ class Origin:
         return any(key.startswith(BRIDGE_PREFIX) for key in state)
 
     def specialists(self) -> dict[int, "Origin"]:
-        files = self.weights.specialists if self.weights else {}
-        return {q: replace(self, weights=read_weights(path)) for q, path in files.items()}
+        own = self.weights.by_quality() if self.weights else {}
+        return {quality: replace(self, weights=weights) for quality, weights in own.items()}
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ _ROUNDING = 1 / 3  # What HEVC's and VVC's reference encoders add for intra pict
 
 
 def coded(maps: Tensor, limits: tuple[float, float], qps: Tensor) -> tuple[Tensor, Tensor]:
-    """N × channels × height × width as they would arrive at N QPs, and about the bits of a cell.
+    """N × channels × height × width as they would arrive at N QPs, and their rate.
 
-    Gradients pass straight through the rounding.
+    The rate is for one cell, and is about half of the real bits. Gradients pass straight through
+    the rounding.
     """
     height, width = maps.shape[2:]
     rows, columns = min(height, _BLOCK), min(width, _BLOCK)

@@ -36,12 +36,19 @@ class Weights:
 
     Attributes:
         specialists: Files beside this one whose weights serve one quality each.
+        statistics: For each of some qualities, the tensors that replace those of `state` there.
     """
 
     path: Path
     state: dict[str, Tensor]
     stated: dict[str, Any] = field(default_factory=dict)
     specialists: dict[int, Path] = field(default_factory=dict)
+    statistics: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+
+    def by_quality(self) -> dict[int, "Weights"]:
+        """For the qualities that have weights or statistics of their own."""
+        adapted = {q: Weights(self.path, self.state | own) for q, own in self.statistics.items()}
+        return adapted | {q: read_weights(path) for q, path in self.specialists.items()}
 
     def load_into(self, network: nn.Module, name: str) -> None:
         if fault := self.misfit(network):
@@ -106,7 +113,7 @@ def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
     }
     listed = checkpoint["vcm"].get("specialists", {})
     specialists = {quality: path.with_name(Path(name).name) for quality, name in listed.items()}
-    return Weights(path, state, vars(card), specialists)
+    return Weights(path, state, vars(card), specialists, checkpoint["vcm"].get("statistics", {}))
 
 
 def _recognised(state: dict[str, Tensor], path: Path) -> Weights:

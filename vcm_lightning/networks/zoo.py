@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import timm
+import torch
 from timm.models import PretrainedCfg
 from torch import nn
 
@@ -20,6 +21,7 @@ from vcm_lightning.networks.deeplab import (
 )
 from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101
 from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
+from vcm_lightning.networks.hub import timm_network
 from vcm_lightning.networks.torchvision_detector import coco_detector
 
 CNN3 = "cnn3"
@@ -80,18 +82,31 @@ def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.
             return coco_detector(count, keep_head)
         if card.task in _OURS:
             return _OURS[card.task][card.network](count, pretrained)
-        network: Any = timm.create_model(
-            card.network, pretrained, num_classes=count, in_chans=card.planes
-        )
+        network = timm_network(card.network, pretrained, num_classes=count, in_chans=card.planes)
     except Exception as error:  # The hub's client raises its own kinds, and its transport's.
         if not pretrained:
             raise
         raise VcmError(
-            f"network: the weights of {card.network} could not be fetched ({first_line(error)})"
+            f"network: the weights of {card.network} could not be fetched ({first_line(error)}); "
+            "--model.pretrained false starts without them"
         ) from error
     if pretrained and not keep_head and count == network.pretrained_cfg["num_classes"]:
         network.reset_classifier(count)
+    if network.pretrained_cfg.get("fixed_input_size"):
+        _check_size(network, card)
     return network
+
+
+def _check_size(network: Any, card: Card) -> None:
+    """Some of the networks that are said to take one size only take others too."""
+    _, height, width = network.pretrained_cfg["input_size"]
+    if card.input_size and card.input_size != (width, height):
+        try:
+            with torch.no_grad():
+                network.eval()(torch.zeros(1, card.planes, *card.input_size[::-1]))
+        except (AssertionError, RuntimeError) as error:
+            raise VcmError(f"input_size: {card.network} takes only {width}×{height}") from error
+        network.train()
 
 
 def _published(name: str) -> PretrainedCfg | None:

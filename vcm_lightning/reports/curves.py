@@ -11,7 +11,7 @@ from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.records import SHRINK
 from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Saving
-from vcm_lightning.results.wording import duration, sent_size
+from vcm_lightning.wording import duration, sent_size
 
 Means = dict[int, tuple[float, float, float]]
 """For each quality: the rate, the rate without parameter sets, and the accuracy in percent."""

@@ -1,6 +1,7 @@
 """The report: one self-contained page."""
 
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
@@ -15,7 +16,7 @@ from vcm_lightning.reports.split import detection_section, split_sections
 from vcm_lightning.reports.steel import steel_sections
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import FORMAT_VERSION, Records
-from vcm_lightning.results.wording import data_notes, in_points
+from vcm_lightning.wording import data_notes, in_points
 
 MOST_CLASSES = 30
 
@@ -60,7 +61,7 @@ def _classes(comparison: Comparison) -> Section | None:
         table = heat_map(
             caption, "Class", list(outcomes[0][0].classes), columns, 100 * values.T, ".1f"
         )
-        tables.append(Table(caption, table.header, table.rows, folded=bool(tables)))
+        tables.append(replace(table, folded=bool(tables)))
     return Section("Class by class", tables=tables) if tables else None
 
 

@@ -1,5 +1,6 @@
 """What a features study adds to the page: object sizes, the frames sent, and each end's cost."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,7 @@ def detection_section(comparison: Comparison) -> Section:
             rows = [TITLES[metric] for metric in metrics]
             caption = f"{comparison.name(entry)} (%)"
             table = heat_map(caption, "Metric", rows, columns, 100 * np.array(values), ".1f")
-            tables.append(Table(caption, table.header, table.rows, folded=bool(tables)))
+            tables.append(replace(table, folded=bool(tables)))
     sizes = "Small objects cover less than 32×32 pixels of the source, and large ones over 96×96."
     return Section("Every metric", [sizes], tables)
 

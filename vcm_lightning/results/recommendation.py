@@ -12,7 +12,7 @@ from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import Point, Records
 from vcm_lightning.results.resampling import interval_around, resampling_weights
-from vcm_lightning.results.wording import in_points, percent, sent_size
+from vcm_lightning.wording import in_points, percent, sent_size
 
 Meter = Callable[[Point], Outcome | None]
 """Gives a point's test outcome in float32, or None if that has not been measured."""

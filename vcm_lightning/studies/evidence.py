@@ -31,9 +31,15 @@ class _Camera:
     def versions(self, index: int) -> tuple[list[Pixels], list[int]]:
         """The image pristine and then at each quality, and the bytes of each stream."""
         image = self.catalogue.sent_image(index, self.white)
-        streams = encode_all(self.codec, [(image, quality) for quality in self.qualities])
+        streams = self._streams(image)
         decoded = [with_planes(self.codec.decode(s), self.catalogue.rule.planes) for s in streams]
         return [image, *decoded], [len(stream) for stream in streams]
+
+    def sizes(self, index: int) -> list[int]:
+        return list(map(len, self._streams(self.catalogue.sent_image(index, self.white))))
+
+    def _streams(self, image: Pixels) -> list[bytes]:
+        return encode_all(self.codec, [(image, quality) for quality in self.qualities])
 
     def sample(self, pixels: int) -> list[int]:
         width, height = self.catalogue.sent_sizes()[-1]
@@ -61,7 +67,7 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
 def _fidelity(camera: _Camera) -> dict[str, Any]:
     rated, compared = camera.sample(RATIO_PIXELS), camera.sample(FIDELITY_PIXELS)
     with ThreadPoolExecutor(usable_cores()) as pool:
-        sizes = list(pool.map(lambda index: camera.versions(index)[1], rated))
+        sizes = list(pool.map(camera.sizes, rated))
         matrices = list(pool.map(lambda i: fidelity_matrices(camera.versions(i)[0]), compared))
     psnr, ssim = np.ma.masked_invalid(matrices).mean(axis=0).tolist()
     return {

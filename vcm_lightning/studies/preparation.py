@@ -3,7 +3,7 @@
 import json
 import platform
 import sys
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.metadata import version
 from io import BytesIO
 from pathlib import Path
@@ -22,12 +22,13 @@ from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.origin import Origin
 from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
 from vcm_lightning.qualities import tested_qualities
-from vcm_lightning.results.records import IMAGE_FACTS, MANIFEST, MANIFEST_VERSION
+from vcm_lightning.results.records import IMAGE_FACTS, MANIFEST, MANIFEST_VERSION, SHRINK
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.manifest import Manifest, existing_manifest, extended
 from vcm_lightning.studies.options import ANCHORS, UNTRAINED, StudyOptions, several
 from vcm_lightning.studies.steps import PLACEMENT, Config, arguments, merged
 from vcm_lightning.training.cli import VcmCli, run_lightning
+from vcm_lightning.training.facts import data_facts
 
 _LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillow", "numpy", "scipy"
 # Options that every run in a folder has to share, beside the data and the weights.
@@ -105,7 +106,7 @@ def prepare(options: StudyOptions) -> Study:
         **{name: card[name] for name in ("input_size", "mean", "std")},
         "classes": digest(card["classes"]),
     }
-    if options.study == "shrink":  # The search runs once, so it cannot take in another later.
+    if options.study == SHRINK:  # The search runs once, so it cannot take in another later.
         settings["codec"] = list(codecs)
     manifest = {
         "format_version": MANIFEST_VERSION,
@@ -117,7 +118,7 @@ def prepare(options: StudyOptions) -> Study:
         "dry_run": options.dry_run,
         "start": start,
         "card": card,
-        "data": _data_facts(catalogue),
+        "data": data_facts(catalogue),
         "config": config,
         "versions": {"vcm-lightning": __version__} | {name: version(name) for name in _LIBRARIES},
         "hardware": _hardware(cli),
@@ -189,23 +190,6 @@ def _start(origin: Origin, trains: bool) -> tuple[str | None, bytes | None, str 
     state = network.state_dict(prefix=NETWORK_PREFIX)
     torch.save({"state_dict": state, "vcm": stamp(origin.card)}, file)
     return "start.ckpt", file.getvalue(), file_digest(origin.weights.path)
-
-
-def _data_facts(data: Catalogue) -> dict[str, Any]:
-    sizes, leaks, skipped = data.sent_sizes(), data.leaks(), data.listing.skipped
-    return {
-        "name": data.root.name,
-        "classes": len(data.listing.classes),
-        "splits": {split: len(images) for split, images in data.splits.items()},
-        "sent_sizes": [sizes[0], sizes[-1]],
-        "framing": asdict(data.framing),
-        **asdict(data.rule),
-        "skipped": len(skipped),
-        "skipped_example": skipped[0].name if skipped else None,
-        "verified": any(getattr(s.label, "verified", None) for s in data.listing.samples),
-        "leaks": len(leaks),
-        "leak_example": leaks[0] if leaks else None,
-    }
 
 
 def _hardware(cli: VcmCli) -> str:

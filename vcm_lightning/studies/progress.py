@@ -4,8 +4,8 @@ import sys
 import time
 
 from vcm_lightning.results.records import Run
-from vcm_lightning.results.wording import duration
 from vcm_lightning.studies.plans import Job
+from vcm_lightning.wording import duration
 
 
 def title(run: Run) -> str:
@@ -22,7 +22,7 @@ def length(job: Job) -> str:
         return f"until validation stops improving{limit}"
     if epochs in (-1, job.epochs):
         return f"{job.epochs} epoch{'s' * (job.epochs != 1)}"
-    return f"{epochs} epochs, each over {job.epochs // epochs} qualities"
+    return f"{epochs} epoch{'s' * (epochs != 1)}, each over {job.epochs // epochs} qualities"
 
 
 def say(line: str) -> None:

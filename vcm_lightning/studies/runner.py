@@ -1,8 +1,6 @@
 """A study from its options to its report, or to a script of the commands that it would run."""
 
 import shlex
-import signal
-import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,7 +8,6 @@ from pathlib import Path
 from vcm_lightning.reports.publish import publish
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.records import SHRINK, Records
-from vcm_lightning.results.wording import data_notes
 from vcm_lightning.studies.evidence import gather_evidence
 from vcm_lightning.studies.float32 import float32_meter
 from vcm_lightning.studies.options import StudyOptions
@@ -20,6 +17,7 @@ from vcm_lightning.studies.progress import length, say, title
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.split_evidence import gather_split_evidence
 from vcm_lightning.studies.worker import Worker
+from vcm_lightning.wording import data_notes
 
 
 def run_study(options: StudyOptions) -> None:
@@ -32,11 +30,7 @@ def run_study(options: StudyOptions) -> None:
     if options.dry_run:
         print(*runner.script(), sep="\n")
         return
-    previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
-    try:
-        print(runner.run())
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    print(runner.run())
 
 
 class Runner:

@@ -13,16 +13,17 @@ import yaml
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.codecs.ladder import Ladder
-from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.origin import Origin, with_bridge
 from vcm_lightning.networks.weights import read_weights
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import Run, coding_of
+from vcm_lightning.stopping import as_parent
 from vcm_lightning.studies.manifest import Manifest
 from vcm_lightning.training.checkpoints import drop_training_state
 from vcm_lightning.training.cli import VcmCli, run_lightning
+from vcm_lightning.training.ranks import failure
 
 Config = dict[str, Any]
 
@@ -80,13 +81,10 @@ class Steps:
             return
         # DDP starts its other ranks by running the same command line again.
         launch = [sys.executable, "-m", "vcm_lightning", *args]
-        with subprocess.Popen(launch, stdout=subprocess.DEVNULL) as process:
-            try:
-                process.wait()
-            finally:
-                process.terminate()
-        if process.returncode:
-            raise VcmError(f"{args[2]}: vcm {args[0]} failed; the same study command resumes it")
+        with as_parent():
+            code = subprocess.run(launch, stdout=subprocess.DEVNULL, check=False).returncode
+        if code:
+            raise failure(f"{args[2]}: vcm {args[0]}", code)
 
     def slim(self, run: Run) -> None:
         drop_training_state(self._last(run))

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
+from vcm_lightning.files import remove_partial_files
 from vcm_lightning.results.records import Record, Run
 from vcm_lightning.studies.plans import Job
 from vcm_lightning.studies.preparation import Study
@@ -57,7 +58,7 @@ class Worker:
                 plan(folder).write(self.folder)
             run = Record(self.folder / folder).run
             if run.qualities and not self.has(run, f"{split}.npz"):
-                say(f"Measuring {len(run.qualities)} senders for {folder.removeprefix('runs/')}")
+                say(f"Measuring senders for {folder.removeprefix('runs/')}: {len(run.qualities)}")
                 self.steps.run(self.steps.evaluate(run, split))
         return Record(self.folder / folder)
 
@@ -78,6 +79,7 @@ class Worker:
         return self.fitted(job) and self.has(job.run, "run.json") and self.validated(job.run)
 
     def _fit_and_validate(self, job: Job) -> None:
+        remove_partial_files(self.folder / job.run.folder)
         job.run.write(self.folder)
         if job.fit is not None:
             if not self.fitted(job):

@@ -127,7 +127,7 @@ class Task(LightningModule, ABC):
             }
 
     def model_for(self, quality: int) -> Model:
-        """The weights that a progressive fit kept for this quality, if it kept any."""
+        """The weights that the fit kept for this quality or the nearest, if it kept any."""
         if not self._specialists:
             return self.model
         rank = self.trainer.datamodule.codec.scale.distortion_rank  # type: ignore[attr-defined]
@@ -139,9 +139,9 @@ class Task(LightningModule, ABC):
         return self.optimisation.configure(self.model, self.trainer)
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        if batch_idx == 0:  # Dropout and noise then repeat in a resumed fit.
-            entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch]
-            torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
+        # Dropout and noise then repeat in a resumed fit.
+        entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch, batch_idx]
+        torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         batch, logits, terms, scores = self.learn(batch)
@@ -166,18 +166,16 @@ class Task(LightningModule, ABC):
         if not last and step % max(1, trainer.log_every_n_steps):  # type: ignore[attr-defined]
             return
         means = dict(zip(figures, torch.stack(self._unlogged).mean(0), strict=True))
+        if not means["loss"].isfinite():
+            raise VcmError(
+                f"learning_rate: the loss is not finite in epoch {self.current_epoch} at "
+                f"{self.optimisation.learning_rate:g}; try a lower rate"
+            )
         named = {f"train/{name}": mean for name, mean in means.items()}
         weight = len(self._unlogged)
         self.log_dict(named, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True)
         self.log("recent_loss", means["loss"], prog_bar=True)
         self._unlogged.clear()
-
-    def on_train_epoch_end(self) -> None:
-        if not self.trainer.callback_metrics.get("train/loss", torch.zeros(())).isfinite():
-            raise VcmError(
-                f"learning_rate: the loss is not finite in epoch {self.current_epoch} at "
-                f"{self.optimisation.learning_rate:g}; try a lower rate"
-            )
 
     def test_step(self, batch: Batch) -> None:
         self.validation_step(batch)

@@ -13,7 +13,7 @@ from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features import FeatureCoder, Maps
-from vcm_lightning.hardware import in_threads, usable_cores
+from vcm_lightning.hardware import cores_each, in_threads
 from vcm_lightning.networks import stand_in
 from vcm_lightning.networks.detector import sizes_in
 from vcm_lightning.networks.faster_rcnn import Pyramid
@@ -37,7 +37,7 @@ class FeatureCoding(Detection):
             that of the weights.
         channels: Of the map that is sent. By default 64, or that of the weights.
         loss: The detector's own, the pyramid's relative squared error, or their sum.
-        rate_weight: For emsfc_rate_aware: what a bit for each cell of the map adds to the loss.
+        rate_weight: For emsfc_rate_aware: weighs the stand-in's rate for each cell of the map.
     """
 
     receives_coded_images = False
@@ -121,7 +121,7 @@ class FeatureCoding(Detection):
             received = [[maps] * len(qualities) for maps in sent]
             places = [(place, version) for place in range(len(sent)) for version in coded]
             jobs = [(sent[place], sizes[place], qualities[version]) for place, version in places]
-            threads = max(1, usable_cores() // self.trainer.num_devices)
+            threads = cores_each(self.trainer.num_devices)
             results = in_threads(self._round_trips, jobs, threads)
             for (place, version), (maps, stream) in zip(places, results, strict=True):
                 header_bits = self.coder.header_bits(stream)

@@ -52,6 +52,8 @@ class Optimisation:
             optimizer = torch.optim.SGD(parameters, rate, self.betas[0], weight_decay=decay)
         if self.lr_schedule == "constant":
             return optimizer
+        if trainer.max_epochs == trainer.max_steps == -1:
+            raise VcmError(f"lr_schedule: {self.lr_schedule} needs to know when the fit ends")
         shape = _DECAYS[self.lr_schedule]
 
         def factor(step: int) -> float:

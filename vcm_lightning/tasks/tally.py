@@ -62,12 +62,12 @@ class Tally(Metric):
         self.losses.append(losses[batch.counted])
 
     def compute(self) -> list[Tensor]:
-        return [dim_zero_cat(getattr(self, table)).flatten() for table in _TABLES]
+        return [dim_zero_cat(getattr(self, table)) for table in _TABLES]
 
     def finish(self) -> list[tuple[Rates, NDArray, float]]:
         """Each quality's rates, its findings, now led by their image, and its mean loss or NaN."""
         width = self.findings[0].shape[1]
-        rates, owners, findings, losses = (table.cpu().numpy() for table in self.compute())
+        rates, owners, findings, losses = (table.cpu().numpy().ravel() for table in self.compute())
         self.reset()
         rates = rates.reshape(-1, len(Rates._fields))
         findings = np.column_stack([owners.reshape(-1, 2), findings.reshape(-1, width)])

@@ -1,5 +1,6 @@
 """Checkpoints that a kill cannot corrupt, and that cannot run code when they are loaded."""
 
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import replacing
+from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
 from vcm_lightning.networks.weights import stored_card
 
@@ -28,8 +29,9 @@ class SafeCheckpointIO(TorchCheckpointIO):
 
 
 def write_checkpoint(path: Path, checkpoint: dict[str, Any]) -> None:
-    with replacing(path) as file:
-        torch.save(checkpoint, file)
+    content = BytesIO()  # Writing by itself, torch would hide a full disk behind its own error.
+    torch.save(checkpoint, content)
+    write_bytes(path, content.getbuffer())
 
 
 def drop_training_state(path: Path) -> None:

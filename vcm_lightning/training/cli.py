@@ -1,7 +1,6 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
 import logging
-import signal
 import sys
 import warnings
 from contextlib import redirect_stdout
@@ -12,19 +11,23 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins import CheckpointIO
-from lightning.pytorch.utilities.exceptions import MisconfigurationException, SIGTERMException
+from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
-from vcm_lightning.callbacks import FitRecord, Pictures
+from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
 from vcm_lightning.callbacks.run import run_folder
 from vcm_lightning.configs import find_config
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import csv_text
 from vcm_lightning.metrics.outcomes import save_outcomes
+from vcm_lightning.stopping import as_parent, has_parent_command, stop
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
+from vcm_lightning.training.facts import data_facts
 from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
 from vcm_lightning.training.predictions import PrintPredictions
+from vcm_lightning.training.ranks import EndRanks
+from vcm_lightning.wording import data_notes
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
 _NOISE = (
@@ -36,6 +39,7 @@ _NOISE = (
     r"Using DistributedSampler with the dataloaders",
     ".*LeafSpec",
     r"Found \d+ module\(s\) in eval mode",
+    ".*your dataloader is not resumable",
     ".*The dirpath has changed",
 )
 
@@ -102,13 +106,19 @@ class VcmCli(LightningCLI):
                     filename="last", enable_version_counter=False, save_on_train_epoch_end=True
                 )
             )
+            ours.append(SaveInLongEpochs())
         ours = [callback for callback in ours if type(callback) not in map(type, chosen)]
         if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
             config["plugins"] = [*plugins, SafeCheckpointIO()]
         try:
-            return super()._instantiate_trainer(config, callbacks + ours)
+            trainer = super()._instantiate_trainer(config, [*callbacks, *ours, EndRanks()])
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise VcmError(f"trainer: {first_line(error)}") from error
+        # Lightning's handler broadcasts in the middle of whatever a rank is doing, and DDP hangs.
+        trainer._signal_connector._sigterm_notifier_fn = stop  # type: ignore[method-assign, assignment]
+        # With `max_steps`, a resumed fit would count an empty epoch, and so skip a schedule's step.
+        trainer.fit_loop._iteration_based_training = lambda: False  # type: ignore[method-assign]
+        return trainer
 
     def after_instantiate_classes(self) -> None:
         if self.model.task != self.datamodule.task:
@@ -122,9 +132,14 @@ class VcmCli(LightningCLI):
         self.model.build(self.datamodule.catalogue, subcommand)
         if subcommand != "fit" and not self.model.origin.trained:
             raise VcmError("ckpt_path: the network has not learnt these classes; name a checkpoint")
+        told = self.datamodule.fingerprint or has_parent_command()  # By the study, or by rank 0.
+        if subcommand != "predict" and not told:
+            print(*data_notes(data_facts(self.datamodule.catalogue)), sep="\n", file=sys.stderr)
+        if subcommand == "validate" and not self.trainer.limit_val_batches:
+            self.trainer.limit_val_batches = 1.0  # That setting is for the config's fit.
         if subcommand in ("validate", "test"):
             self.config_init[subcommand].verbose = False
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), as_parent():
             super()._run_subcommand(subcommand)
 
     def after_validate(self) -> None:
@@ -137,6 +152,8 @@ class VcmCli(LightningCLI):
         folder = run_folder(self.trainer)
         if not self.trainer.is_global_zero:
             return
+        if not self.model.outcomes:
+            raise VcmError(f"trainer.limit_{split}_batches: leaves nothing to measure")
         save_outcomes(folder / f"{split}.npz", self.model.outcomes)
         codec = self.datamodule.codec
         labels = {"split": split, "codec": codec.name}
@@ -152,10 +169,9 @@ def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
     for message in _NOISE:
         warnings.filterwarnings("ignore", message)
     warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
-    try:
-        return VcmCli(_with_shipped_configs(args) if isinstance(args, list) else args, results)
-    except SIGTERMException:  # It would exit with 0, as if the run had finished.
-        raise SystemExit(128 + signal.SIGTERM) from None
+    # Where a dead rank makes the others hang, this one says why it kills them.
+    logging.getLogger("lightning.fabric.strategies.launchers").setLevel(logging.INFO)
+    return VcmCli(_with_shipped_configs(args) if isinstance(args, list) else args, results)
 
 
 def _with_shipped_configs(args: list[str]) -> list[str]:

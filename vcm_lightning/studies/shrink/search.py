@@ -34,7 +34,7 @@ class Search:
         self.budgets = self.senders.budgets(several(study.options.budgets))
         rungs = self.senders.for_the_scout(self.budgets)
         self.scouts = [
-            replace(job, run=replace(job.run, listed={}))
+            _scouting(job)
             for seed in several(study.options.seeds)
             for job in self._fits(SCOUT, seed, planner.start(seed), rungs, defaults.SCOUT_EPOCHS)
         ]
@@ -125,6 +125,13 @@ class Search:
             listed={name: list(map(rungs.index, group)) for name, group in groups.items()},
             rungs=list(map(vars, rungs)),
         )
+
+
+def _scouting(job: Job) -> Job:
+    """A scout has no results, nor statistics for each sender, as it must judge new ones too."""
+    assert job.fit is not None
+    fit = job.fit | {"trainer": job.fit["trainer"] | {"callbacks": []}}
+    return replace(job, run=replace(job.run, listed={}), fit=fit)
 
 
 def _merit(outcome: Outcome) -> float:

@@ -15,6 +15,7 @@ from vcm_lightning.codecs.shrunk import LEAST_FACTOR, Shrunk
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import Pixels, size_of
+from vcm_lightning.spacing import evenly_spaced
 
 BUDGETS = 7
 BELOW_THE_ANCHOR = 2.5
@@ -39,9 +40,9 @@ class Senders:
         sizes = sorted((data.framing.size(data.sizes[index]) for index in train), key=math.prod)
         self.size = sizes[len(sizes) // 2]
         count = (_SAMPLE_PIXELS_IF_SLOW if slow else _SAMPLE_PIXELS) // math.prod(self.size)
-        parts = np.array_split(train, min(max(count, _LEAST_IMAGES), len(train)))
+        sample = evenly_spaced(train, max(count, _LEAST_IMAGES))
         white = manifest["card"]["white"]
-        self.images = [data.sent_image(part[len(part) // 2], white) for part in parts]
+        self.images = [data.sent_image(index, white) for index in sample]
         self.colour = not data.rule.grey
         self._small: dict[tuple[float, bool], list[Pixels]] = {}
 

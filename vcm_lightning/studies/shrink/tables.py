@@ -18,6 +18,7 @@ from torch.nn.modules.dropout import _DropoutNd
 from vcm_lightning.batch import Batch, Request
 from vcm_lightning.codecs.shrunk import shrunk_size
 from vcm_lightning.datamodules import CodedDataModule
+from vcm_lightning.spacing import evenly_spaced
 from vcm_lightning.tasks import Task
 
 MIDDLE_STEP = 40
@@ -43,8 +44,8 @@ class TableFitter:
         count = max(_LEAST_IMAGES, _MOST_PIXELS // math.prod(catalogue.sent_sizes()[-1]))
         self.sensitivities = {factor: np.zeros((2, _BLOCK**2)) for factor in factors}
         torch.manual_seed(0)
-        for turn, part in enumerate(np.array_split(train, min(count, _MOST_IMAGES, len(train)))):
-            image, quality = int(part[len(part) // 2]), data.tested[turn % len(data.tested)]
+        for turn, image in enumerate(evenly_spaced(train, min(count, _MOST_IMAGES))):
+            quality = data.tested[turn % len(data.tested)]
             gradient = _gradient(task, dataset.load([Request(image, (quality,))]))
             size = catalogue.framing.size(catalogue.sizes[image])
             for factor, total in self.sensitivities.items():

@@ -1,0 +1,89 @@
+"""Each ends the command with one line, and leaves finished work whole."""
+
+import ctypes
+import socket
+import sys
+import time
+
+import pytest
+import torch
+
+from tests.faults.commands import finish, start
+from tests.support import results, vcm
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
+
+
+def fit(defects, folder, *options, **how):
+    places = "--data.root", defects, "--trainer.default_root_dir", folder
+    return finish(
+        start("fit --model.network cnn3 --trainer.max_epochs 3", *places, *options, **how)
+    )
+
+
+def study(defects, trained, out):
+    options = "study finetune --procedures t0 --qualities [30] --max_epochs 2 --weights"
+    return options, trained, "--data", defects, "--out", out
+
+
+@pytest.mark.parametrize(
+    ("name", "rank", "named"),
+    [
+        ("SIGTERM", 0, "terminated"),
+        pytest.param("SIGKILL", 1, "rank 1 was killed", marks=pytest.mark.slow),
+    ],
+)
+def test_a_signal_to_one_rank_ends_both(defects, tmp_path, name, rank, named):
+    plug_in = f"--trainer.callbacks+=tests.faults.commands.Signal --trainer.callbacks.name {name}"
+    options = "--trainer.devices 2", plug_in, f"--trainer.callbacks.rank {rank}"
+    fit(defects, tmp_path, *options).refused(named)
+    assert torch.load(next(tmp_path.rglob("last.ckpt")))["epoch"] == 0
+
+
+@pytest.mark.slow
+def test_a_loss_that_is_not_finite_on_two_ranks(defects, tmp_path):
+    fit(defects, tmp_path, "--trainer.devices 2 --model.learning_rate 1e30").refused("not finite")
+
+
+@pytest.mark.slow
+def test_a_dead_worker(defects, tmp_path):
+    codec = "--data.codec.class_path tests.faults.commands.DyingJpeg"
+    fit(defects, tmp_path, codec, "--data.quality 5 --data.workers 1").refused("worker", "killed")
+
+
+@pytest.mark.parametrize("most_bytes", [600_000, pytest.param(9_000, marks=pytest.mark.slow)])
+def test_a_disk_that_takes_no_more(defects, trained, tmp_path, most_bytes):
+    import resource
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+
+    command = study(defects, trained, tmp_path / "full")
+    finish(start(*command, before=limit)).refused("File too large", tmp_path / "full")
+    assert not list(tmp_path.rglob("*.partial"))
+    vcm(*command).succeeded()
+    vcm(*study(defects, trained, tmp_path / "roomy")).succeeded()
+    assert results(tmp_path / "full") == results(tmp_path / "roomy")
+
+
+@pytest.mark.slow
+def test_a_folder_that_is_read_only(defects, trained, tmp_path):
+    def without_roots_exemption():
+        ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE)
+
+    tmp_path.chmod(0o555)
+    command = study(defects, trained, tmp_path / "out")
+    finish(start(*command, before=without_roots_exemption)).refused("Permission denied", tmp_path)
+    fit(defects, tmp_path, before=without_roots_exemption).refused("Permission denied", tmp_path)
+
+
+@pytest.mark.slow
+def test_a_hub_that_never_answers(defects, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        env = {"HF_ENDPOINT": address, "HF_HUB_OFFLINE": "0", "HF_HOME": str(tmp_path)}
+        began = time.monotonic()
+        ended = fit(defects, tmp_path, "--model.network resnet18", env=env | {"NO_PROXY": "*"})
+    ended.refused("resnet18", "could not be fetched", "pretrained false")
+    assert len(ended.err.splitlines()) == 1 and time.monotonic() - began < 120

@@ -1,0 +1,88 @@
+"""Studies that are stopped again and again end with the results of one that never was."""
+
+import json
+import os
+import random
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.faults.commands import finish, start
+from tests.support import results
+
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
+
+SIGNALS = "SIGKILL", "SIGTERM", "SIGINT"
+COMMON = "--qualities [30,5] --max_epochs 3 --batch_size 16"
+LOG = '--trainer.callbacks [{"class_path":"tests.faults.commands.LogEpochs"}]'
+# Files in the order that the study writes them, each with how many writes of it may pass first.
+STUDIES = {
+    "finetune --procedures [t0,t3,adaptive] --speed 0.8": {
+        "/surveys/": 1,
+        "t0/.*best.ckpt": 1,
+        "t0/.*fit.json": 2,
+        "/teachers/": 30,
+        "t3/.*last.ckpt": 3,
+        "adaptive/.*quality-": 2,
+        "test.npz": 3,
+        "results.csv": 1,
+    },
+    "shrink --procedures shrink --budgets [400,200]": {
+        "scout/.*epochs.log": 3,
+        "search/scale/val.npz": 1,
+        "search/tables/run.json": 1,
+        "shrink/.*last.ckpt": 3,
+        "causes/.*test.npz": 1,
+        "report.html": 1,
+    },
+    "finetune --procedures t3 --speed 0.8 --trainer.devices 2": {
+        "baseline/.*val.npz": 1,
+        "t3/.*epochs.log": 2,
+        "t3/.*last.ckpt": 2,
+        "t3/.*quality-5": 1,
+        "t3/.*fit.json": 1,
+        "t3/.*test.npz": 1,
+    },
+}
+
+
+@pytest.mark.parametrize("study", STUDIES)
+def test_a_study_survives_each_signal_at_each_kind_of_write(study, defects, trained, tmp_path):
+    def run(name, **env):
+        places = "--data", defects, "--weights", trained, "--out", tmp_path / name
+        env["VCM_CACHE_DIR"] = str(tmp_path / f"{name}-cache")
+        return finish(start("study", study, COMMON, LOG, *places, env=env))
+
+    def epochs(name):
+        return sum(len(log.read_text().split()) for log in (tmp_path / name).rglob("epochs.log"))
+
+    run("whole").succeeded()
+    draws, moments = random.Random(0), STUDIES[study]
+    path = os.pathsep.join([str(Path(__file__).with_name("hook")), os.environ["PYTHONPATH"]])
+    for turn, (pattern, most) in enumerate(moments.items(), len(study)):
+        name = SIGNALS[turn % 3]
+        moment = json.dumps([pattern, draws.randint(1, most), name])
+        stopped = run("stopped", SIGNAL_AT=moment, PYTHONPATH=path)
+        if name == "SIGKILL":
+            assert stopped.code == -signal.SIGKILL, (moment, stopped.err)
+        else:
+            assert stopped.code == 128 + signal.Signals[name], (moment, stopped.err)
+            stopped.refused("interrupted" if name == "SIGINT" else "terminated")
+    run("stopped").succeeded()
+    assert results(tmp_path / "stopped") == results(tmp_path / "whole")
+    in_fits = sum("ckpt" in p or "quality" in p or "log" in p or "teach" in p for p in moments)
+    assert epochs("whole") < epochs("stopped") <= epochs("whole") + in_fits
+
+
+def test_two_commands_share_one_folder(defects, trained, tmp_path):
+    def study(name):
+        places = "--data", defects, "--weights", trained, "--out", tmp_path / name
+        return start("study shrink --budgets [400,200]", COMMON, LOG, *places)
+
+    for process in [study("shared"), study("shared")]:
+        finish(process).succeeded()
+    finish(study("alone")).succeeded()
+    assert results(tmp_path / "shared") == results(tmp_path / "alone")
+    assert {log.read_text() for log in (tmp_path / "shared").rglob("epochs.log")} == {"0\n1\n2\n"}
