@@ -70,7 +70,7 @@ class _Loader(yaml.SafeLoader):
             raise VcmError(f"nested deeper than the limit of {DEEPEST} levels")
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda own, node: own.construct_scalar(node))
 
 
 def _refuse_repeated_keys(node: Any) -> None:
