@@ -70,7 +70,11 @@ class _Loader(yaml.SafeLoader):
             raise VcmError(f"nested deeper than the limit of {DEEPEST} levels")
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda own, node: own.construct_scalar(node))
+def _as_text(loader: _Loader, node: Any) -> str:
+    return str(loader.construct_scalar(node))
+
+
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _as_text)
 
 
 def _refuse_repeated_keys(node: Any) -> None:
