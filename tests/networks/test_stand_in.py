@@ -20,7 +20,7 @@ def test_its_error_and_its_rate_follow_real_vvc(shape):
         real_error = np.std(coder.decode(stream)[0][0] - maps)
         assert np.std(received[0].numpy() - maps) == pytest.approx(real_error, rel=0.25)
         real_bits = 8 * len(stream) - coder.header_bits(stream)
-        assert 0.4 < float(bits) * shape[1] * shape[2] / real_bits < 1.1
+        assert 0.3 < float(bits) * shape[1] * shape[2] / real_bits < 0.8
 
 
 def test_the_rate_pulls_the_maps_towards_zero():

@@ -125,7 +125,7 @@ def _method(records: Records) -> Section:
         )
     if settings["max_epochs"]:
         paragraphs.append(
-            f"Shortened: fits without a schedule stop after {settings['max_epochs']} epochs."
+            f"Fits without a schedule were limited to {settings['max_epochs']} epochs."
         )
     codings = dict(manifest["codecs"])
     for codec in manifest["codecs"].values():
