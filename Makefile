@@ -22,8 +22,8 @@ $(DEMO_DATA): | $(INSTALLED)
 	mv $@.partial $@
 
 demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
-	@$(BIN)/vcm study finetune --network cnn3 --speed 0.1 --learning_rate 3e-4 --max_drop 5 \
-		--data "$$DATA" --out "$${OUT:-runs/report-$$(basename "$$DATA")}"
+	@$(BIN)/vcm study shrink --network cnn3 --max_drop 2 \
+		--data "$$DATA" --out "$${OUT:-runs/shrink-$$(basename "$$DATA")}" 2>&1
 
 test: $(INSTALLED)
 	$(BIN)/pytest -q -n 2 --dist loadfile

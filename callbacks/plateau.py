@@ -59,7 +59,7 @@ class StopOnPlateau(Callback):
             for group in optimizer.param_groups:
                 group["lr"] /= self.divisor
         for schedule in trainer.lr_scheduler_configs:  # It would put the rate back.
-            schedule.scheduler.base_lrs = [r / self.divisor for r in schedule.scheduler.base_lrs]  # type: ignore[union-attr]
+            schedule.scheduler.base_lrs = [r / self.divisor for r in schedule.scheduler.base_lrs]
 
     def state_dict(self) -> dict[str, Any]:
         return {"best": self.best, "waited": self.waited, "plateaus": self.plateaus}

@@ -1,7 +1,6 @@
 """The LightningDataModule that every task shares."""
 
 import math
-import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -12,7 +11,7 @@ import numpy as np
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader, DistributedSampler
 
-from vcm_lightning.batch import Batch, Request
+from vcm_lightning.batch import Batch, Request, run_seed
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, create_codec
 from vcm_lightning.datamodules.augmentation import Augmentation
@@ -140,7 +139,7 @@ class CodedDataModule(LightningDataModule):
             lambda: (self._epoch(), self.qualities_at(self._epoch()), size * self._batches_done()),
             self.repeats,
             self.with_pristine,
-            int(os.environ.get("PL_GLOBAL_SEED", 0)),
+            run_seed(),
             ranks,
             self.trainer.global_rank,
             size * ranks if self.one_quality_a_batch else 1,
@@ -187,7 +186,7 @@ class CodedDataModule(LightningDataModule):
         loop = self.trainer.fit_loop
         epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
         midway = epochs.started > self._epoch() and not batches.is_last_batch  # type: ignore[attr-defined]
-        return batches.current.processed if midway else 0
+        return batches.current.processed if midway else 0  # type: ignore[attr-defined]
 
     def _validated(self) -> tuple[int, ...]:
         """During a fit, validation follows the training quality where there is just one."""

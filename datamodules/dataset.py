@@ -58,10 +58,10 @@ class CodedDataset(Dataset[Batch]):
     codes_images: bool = True
 
     def __post_init__(self) -> None:
-        position = {name: index for index, name in enumerate(self.card.classes)}
-        order = [position[name] for name in self.sources.catalogue.listing.classes]
+        order = self.card.outputs_for(self.sources.catalogue.listing.classes)
+        count = len(self.card.classes)
         # The model may order its classes otherwise than the data. IGNORE, -1, picks the last.
-        self.relabel = np.array([*order, IGNORE], np.int16 if len(position) < 2**15 else np.int32)
+        self.relabel = np.array([*order, IGNORE], np.int16 if count < 2**15 else np.int32)
 
     def __getitem__(self, request: Request) -> Batch:
         return self.load([request])

@@ -3,6 +3,7 @@ import zlib
 
 import numpy as np
 import pytest
+import tifffile
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
@@ -10,7 +11,7 @@ from torchvision.transforms import v2
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING, Framing
-from vcm_lightning.images import PixelRule, size_of
+from vcm_lightning.images import PixelRule, read_image, size_of
 
 COLOURS = np.random.default_rng(0).integers(256, size=(6, 10, 3), dtype=np.uint8)
 
@@ -73,3 +74,34 @@ def test_send_size_fits_and_never_enlarges(width, height, side):
 def test_a_deep_image_is_refused_where_the_rule_has_no_place_for_it():
     with pytest.raises(VcmError, match="above 4095"):
         PixelRule(True, 4095).apply(np.full((2, 2), 5000, np.uint16))
+
+
+def twelve_bit_colour():
+    return np.random.default_rng(0).integers(4096, size=(32, 48, 3), dtype=np.uint16)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("planar", [False, True])
+def test_deep_colour_tiffs_keep_every_bit(tmp_path, compression, planar):
+    values, path = twelve_bit_colour(), tmp_path / "deep.tif"
+    stored, layout = (values.transpose(2, 0, 1), "separate") if planar else (values, "contig")
+    tifffile.imwrite(path, stored, photometric="rgb", planarconfig=layout, compression=compression)
+    assert np.array_equal(read_image(path), values)
+
+
+@pytest.mark.parametrize("layout", [{"tile": (16, 16)}, {"bigtiff": True}])
+def test_deep_colour_that_would_be_misread_is_refused(tmp_path, layout):
+    tifffile.imwrite(tmp_path / "deep.tif", twelve_bit_colour(), photometric="rgb", **layout)
+    with pytest.raises(VcmError, match=r"deep\.tif.*in strips"):
+        read_image(tmp_path / "deep.tif")
+
+
+def test_a_deep_ppm_keeps_every_bit(tmp_path):
+    values = twelve_bit_colour()
+    (tmp_path / "deep.ppm").write_bytes(b"P6 48 32 65535\n" + values.astype(">u2").tobytes())
+    assert np.array_equal(read_image(tmp_path / "deep.ppm"), values)
+
+
+def test_a_broken_exif_block_is_passed_over(tmp_path):
+    Image.new("L", (4, 2), 9).save(tmp_path / "a.png", exif=b"Exif\0\0nonsense here")
+    assert read_image(tmp_path / "a.png").tolist() == [[9] * 4] * 2

@@ -1,11 +1,17 @@
 """What travels from the sampler to a worker, and from the worker to a task."""
 
+import os
 from typing import NamedTuple
 
 from torch import Tensor
 
 FRESH_VIEW = -1
 """The view of an image that augmentation will never produce again."""
+
+
+def run_seed() -> int:
+    """What `seed_everything` was given."""
+    return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
 class Request(NamedTuple):

@@ -1,7 +1,9 @@
 """What has to be known about a network, besides its weights, to use it."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
+from unicodedata import normalize
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import Pixels, resize, with_planes
@@ -58,6 +60,11 @@ class Card:
     def rebuildable(self) -> bool:
         """Whether `network` is a name that the architecture can be built from."""
         return self.network not in (ONNX_NETWORK, CUSTOM_NETWORK)
+
+    def outputs_for(self, names: Sequence[str]) -> list[int | None]:
+        """Where it has each of the data's classes, however their accents are stored."""
+        places = {normalize("NFC", name): index for index, name in enumerate(self.classes)}
+        return [places.get(normalize("NFC", name)) for name in names]
 
     def receive(self, image: Pixels) -> Pixels:
         """A decoded image as height × width × planes. Grey stays one plane until the device."""

@@ -48,16 +48,18 @@ def write_json(path: Path, content: Any) -> None:
     write_bytes(path, (json.dumps(content, indent=1, ensure_ascii=True) + "\n").encode())
 
 
-def csv_text(rows: list[dict[str, Any]]) -> str:
+def csv_text(rows: list[dict[str, Any]], quoted: bool = False) -> str:
+    """`quoted` keeps a spreadsheet from starting a cell at a semicolon inside users' text."""
     text = StringIO()
-    writer = csv.DictWriter(text, rows[0], lineterminator="\n")
-    writer.writeheader()
+    text.write(",".join(rows[0]) + "\n")
+    quoting: Any = csv.QUOTE_ALL if quoted else csv.QUOTE_MINIMAL
+    writer = csv.DictWriter(text, rows[0], lineterminator="\n", quoting=quoting)
     writer.writerows(rows)
     return text.getvalue()
 
 
-def write_csv(path: Path, rows: list[dict[str, Any]]) -> None:
-    write_bytes(path, csv_text(rows).encode(errors="replace"), durable=False)
+def write_csv(path: Path, rows: list[dict[str, Any]], quoted: bool = False) -> None:
+    write_bytes(path, csv_text(rows, quoted).encode(errors="backslashreplace"), durable=False)
 
 
 def check_version(content: Any, newest: int, path: Path) -> None:

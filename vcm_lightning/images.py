@@ -7,10 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL.TiffImagePlugin import TiffImageFile
 
 from vcm_lightning.errors import VcmError, first_line
 
@@ -25,6 +27,7 @@ SUFFIXES = frozenset(
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF")
 MAX_PIXELS = 170_000_000
 _BAND_VALUES = 2**22
+_BIG_TIFF = b"II+\0", b"MM\0+"
 
 # EXIF orientation: whether to transpose, then the steps along rows and columns.
 _ORIENTATIONS = {
@@ -81,15 +84,17 @@ def with_planes(image: Pixels, planes: int) -> Pixels:
     return np.asarray(Image.fromarray(image).convert("L" if planes == 1 else "RGB"))
 
 
-def resize(image: Pixels | Image.Image, size: tuple[int, int]) -> Pixels:
-    """Bilinear with antialiasing, to (width, height)."""
+def resize(
+    image: Pixels | Image.Image,
+    size: tuple[int, int],
+    kernel: Image.Resampling = Image.Resampling.BILINEAR,
+) -> Pixels:
+    """With antialiasing, to (width, height)."""
     if isinstance(image, np.ndarray):
         if size_of(image) == size:
             return image
         image = Image.fromarray(image)
-    return np.asarray(
-        image if image.size == size else image.resize(size, Image.Resampling.BILINEAR)
-    )
+    return np.asarray(image if image.size == size else image.resize(size, kernel))
 
 
 def resize_labels(labels: NDArray, size: tuple[int, int]) -> NDArray:
@@ -139,7 +144,10 @@ def open_image(path: Path) -> Iterator[Image.Image]:
 
 def upright(values: NDArray, image: Image.Image) -> NDArray:
     """Applies the EXIF orientation of a loaded `image` to its `values`."""
-    orientation = image.getexif().get(ExifTags.Base.Orientation)
+    try:
+        orientation = image.getexif().get(ExifTags.Base.Orientation)
+    except SyntaxError:  # Viewers, too, pass over a block that makes no sense.
+        return values
     if orientation not in _ORIENTATIONS:
         return values
     transpose, rows, columns = _ORIENTATIONS[orientation]
@@ -169,18 +177,26 @@ def _values(image: Image.Image) -> NDArray:
 
 
 def _is_deep_colour(image: Image.Image) -> bool:
-    return image.mode in ("RGB", "RGBA") and any(
-        re.search(r";16[BLN]", str(tile.args)) for tile in getattr(image, "tile", ())
-    )
+    if image.mode not in ("RGB", "RGBA"):
+        return False
+    if isinstance(image, TiffImageFile):
+        return 16 in image.tag_v2.get(ExifTags.Base.BitsPerSample, ())
+    # A PNG's samples, or a PPM's top value. Pillow scales any other top value to 8 bits itself.
+    return any(re.search(r";16B|\b65535\b", str(tile.args)) for tile in getattr(image, "tile", ()))
 
 
 def _read_deep_colour(path: Path, image: Image.Image) -> NDArray:
     """Pillow keeps only the high byte of these, which leaves 12-bit data with 16 levels."""
     import av
 
-    decoder = av.CodecContext.create("png" if image.format == "PNG" else "tiff", "r")
+    content = path.read_bytes()
+    # FFmpeg gives zeros for the first of these, without an error.
+    tiled = ExifTags.Base.TileWidth in getattr(image, "tag_v2", ())
+    if tiled or content[:4] in _BIG_TIFF:
+        raise OSError("16-bit colour in a tiled TIFF or a BigTIFF; save it in strips, or as PNG")
+    decoder: Any = av.CodecContext.create(str(image.format).lower(), "r")
     try:
-        [frame] = decoder.decode(av.Packet(path.read_bytes()))
+        [frame] = decoder.decode(av.Packet(content))
     except av.FFmpegError as error:
         raise OSError(first_line(error)) from error
     values = frame.to_ndarray(format="rgba64le")

@@ -34,7 +34,7 @@ def data_notes(data: dict[str, Any]) -> list[str]:
         notes.append(f"Files left out: {data['skipped']:,}, such as {data['skipped_example']}.")
     if data["leaks"]:
         notes.append(
-            f"Test images with a copy or a group member in the training split: {data['leaks']:,}, "
-            f"such as {data['leak_example']}. They flatter the results."
+            f"Test images with a copy or a group member in training or validation: "
+            f"{data['leaks']:,}, such as {data['leak_example']}. They flatter the results."
         )
     return notes

@@ -1,5 +1,6 @@
 """A shrink study from its command to a deployed bundle."""
 
+import csv
 import json
 import shutil
 import subprocess
@@ -36,7 +37,7 @@ def coded(study, **wanted):
 
 
 def sources(study, data):
-    rows = (line.split(",") for line in (study / "splits.csv").read_text().splitlines())
+    rows = csv.reader((study / "splits.csv").read_text().splitlines())
     return [data / name for name, split in rows if split == "test"]
 
 

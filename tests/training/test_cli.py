@@ -92,7 +92,14 @@ def test_a_fit_tells_of_skipped_files_and_of_test_images_that_it_trains_on(defec
         shutil.copytree(defects, Path("data", split))
     Path("data/train/stain/notes.docx").touch()
     told = vcm("fit --model.network cnn3 --trainer.max_steps 1 --data.root data").succeeded().err
-    assert "Files left out: 1, such as notes.docx" in told and "training split: 64" in told
+    assert "Files left out: 1, such as notes.docx" in told and "or validation: 64" in told
+
+
+def test_a_model_knows_its_classes_however_their_accents_are_stored(defects):
+    for folder, name in (("composed", "t\u00e2che"), ("decomposed", "ta\u0302che")):
+        (shutil.copytree(defects, Path(folder)) / "stain").rename(Path(folder, name))
+    vcm("fit --model.network cnn3 --trainer.max_epochs 1 --data.root composed").succeeded()
+    assert vcm("test --ckpt_path last --data.root decomposed").rows()[0]["images"] == "13"
 
 
 def test_two_ranks_give_one_ranks_bits_and_metrics_on_13_images(defects, trained):

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from vcm_lightning.codecs.base import Codec
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import size_of, with_planes
+from vcm_lightning.images import resize, size_of, with_planes
 
 LEAST_FACTOR = 1 / 64
 """Down to here, the source's size is near enough to a guess for one byte to hold the difference."""
@@ -66,11 +65,11 @@ class Shrunk(Codec):
             for side, byte in zip(self._guess(size_of(small)), note, strict=True)
         )
         self._check_size(width, height)
-        return _resampled(small, (width, height), Image.Resampling.BICUBIC)
+        return resize(small, (width, height), Image.Resampling.BICUBIC)
 
     def small(self, image: NDArray) -> NDArray:
         image = with_planes(image, 1) if self.grey else image
-        return _resampled(image, shrunk_size(size_of(image), self.factor), Image.Resampling.LANCZOS)
+        return resize(image, shrunk_size(size_of(image), self.factor), Image.Resampling.LANCZOS)
 
     def _guess(self, small: tuple[int, int]) -> tuple[int, int]:
         return shrunk_size(small, 1 / self.factor)
@@ -82,9 +81,3 @@ class Shrunk(Codec):
         place = self.codec.note_place(stream)
         note = bytes(_NO_DIFFERENCE + true - near for true, near in zip(size, guess, strict=True))
         return stream[:place] + self.codec.note_opening + note + stream[place:]
-
-
-def _resampled(image: NDArray, size: tuple[int, int], kernel: Image.Resampling) -> NDArray:
-    if size == size_of(image):
-        return image
-    return np.asarray(Image.fromarray(image).resize(size, kernel))

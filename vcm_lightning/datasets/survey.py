@@ -37,7 +37,7 @@ def survey_images(
 ) -> tuple[list[Survey], str]:
     """Each sample's survey, and a stamp that changes whenever one of the files does."""
     paths = [sample.path for sample in listing.samples]
-    known = Descriptions(root, paths, "images-1")
+    known = Descriptions(root, paths, "images-2")
     frames = None
     if listing.classes and 2 * len(known.missing) > len(paths):
         with suppress(VcmError):  # The survey names the first bad file.

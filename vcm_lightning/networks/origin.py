@@ -99,9 +99,10 @@ class ModelOptions:
             origin = self._untuned(data, module)
         if self.task == Detector.task and not origin.card.rebuildable:
             raise VcmError("network: detection takes only the built-in Faster R-CNNs")
-        if unknown := [name for name in data.listing.classes if name not in origin.card.classes]:
+        if None in (outputs := origin.card.outputs_for(data.listing.classes)):
+            unknown = data.listing.classes[outputs.index(None)]
             raise VcmError(
-                f"{self.weights or 'classes'}: does not have the data's class {unknown[0]!r} "
+                f"{self.weights or 'classes'}: does not have the data's class {unknown!r} "
                 f"(it has {', '.join(origin.card.classes[:8])})"
             )
         return replace(origin, card=self._with_bridge(origin.card))

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 from typing import Any
 
-from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes, write_csv, write_json
 from vcm_lightning.reports.page import render_page
 from vcm_lightning.results.causes import causes_of
@@ -19,7 +18,7 @@ FORMAT_VERSION = 1
 def publish(records: Records) -> Path:
     """Returns the report's path."""
     if not records.points("test"):
-        raise VcmError(f"{records.folder}: has no results yet; run the study again to finish it")
+        raise records.unfinished()
     comparison = Comparison(records)
     advice = Advisor(records, None, None, records.in_float32).advice()
     write_csv(records.folder / "results.csv", _result_rows(records))

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_text
+from vcm_lightning.metrics.scores import SCORINGS
 
 MOST_MEGABYTES = 1
 
 _COLUMN_PAIRS = (("bpp", "value"), ("avg_bpp", "end_accuracy"))
-_CURVE_METRICS = ("top1", "miou", "map50")
+_CURVE_METRICS = [scoring.curve for scoring in SCORINGS.values()]
 _CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
 
 Row = dict[str, str]

@@ -39,9 +39,7 @@ class Advisor:
         self.points = records.points("test")
         references = self._settings([p for p in self.points if p.quality == PRISTINE])
         if not references:
-            raise VcmError(
-                f"{records.folder}: has no results yet; run the study again to finish it"
-            )
+            raise records.unfinished()
         self.pristine_score, self.reference = max(references, key=lambda setting: setting[0])
 
     def advice(self) -> str:

@@ -182,6 +182,9 @@ class Records:
             if quality in record.outcomes(split) and not (record.run.rungs and quality in dropped)
         ]
 
+    def unfinished(self) -> VcmError:
+        return VcmError(f"{self.folder}: has no results yet; run the study again to finish it")
+
     def tested(self, procedure: str, codec: str) -> list[Point]:
         wanted = procedure, codec
         return [p for p in self.points("test") if (p.procedure, p.record.run.codec) == wanted]

@@ -69,7 +69,7 @@ class Study:
             for split, images in data.splits.items()
             for index in images
         ]
-        write_csv(self.folder / "splits.csv", splits)
+        write_csv(self.folder / "splits.csv", splits, quoted=True)
 
 
 def prepare(options: StudyOptions) -> Study:

@@ -30,7 +30,9 @@ def run_study(options: StudyOptions) -> None:
     if options.dry_run:
         print(*runner.script(), sep="\n")
         return
-    print(runner.run())
+    report, advice = runner.run()
+    print(report, flush=True)
+    say(advice)
 
 
 class Runner:
@@ -41,7 +43,8 @@ class Runner:
             self.search = Search(study, planner, self.worker)
             self.stages[-1] += self.search.scouts
 
-    def run(self) -> Path:
+    def run(self) -> tuple[Path, str]:
+        """The report's path, and the recommendation."""
         study, worker = self.study, self.worker
         worker.train(*self.stages)
         if self.search:
@@ -55,8 +58,8 @@ class Runner:
             gather_evidence(records, study.catalogue)
             if study.options.study == "features":
                 gather_split_evidence(records, study.catalogue, worker.steps)
-            say(Advisor(records, None, None, float32_meter(records)).advice())
-            return publish(records)
+            advice = Advisor(records, None, None, float32_meter(records)).advice()
+            return publish(records), advice
 
     def script(self) -> Iterator[str]:
         """A shell script that does the runs outside the study, which then finds their files."""

@@ -1,6 +1,5 @@
 """The LightningModule that every task shares."""
 
-import os
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vcm_lightning.batch import Batch
+from vcm_lightning.batch import Batch, run_seed
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
@@ -140,7 +139,7 @@ class Task(LightningModule, ABC):
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         # Dropout and noise then repeat in a resumed fit.
-        entropy = [int(os.environ.get("PL_GLOBAL_SEED", 0)), self.current_epoch, batch_idx]
+        entropy = [run_seed(), self.current_epoch, batch_idx]
         torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:

@@ -36,7 +36,7 @@ class Detection(Task):
 
     def outcome(self, rates: Rates, findings: NDArray) -> DetectionOutcome:
         data, classes = self.trainer.datamodule.catalogue, self.model.card.classes  # type: ignore[attr-defined]
-        order = np.array([classes.index(name) for name in data.listing.classes])
+        order = np.array(self.model.card.outputs_for(data.listing.classes))
         truths = [_relabelled(data.listing.samples[image].label, order) for image in rates.images]
         sizes = np.array([truth.size for truth in truths])
         findings[:, 1:5] *= np.tile(sizes[np.searchsorted(rates.images, findings[:, 0])], 2)

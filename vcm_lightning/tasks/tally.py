@@ -67,7 +67,9 @@ class Tally(Metric):
     def finish(self) -> list[tuple[Rates, NDArray, float]]:
         """Each quality's rates, its findings, now led by their image, and its mean loss or NaN."""
         width = self.findings[0].shape[1]
-        rates, owners, findings, losses = (table.cpu().numpy().ravel() for table in self.compute())
+        # torchmetrics squeezes a table of one value.
+        tables: list[NDArray] = [table.cpu().numpy().ravel() for table in self.compute()]
+        rates, owners, findings, losses = tables
         self.reset()
         rates = rates.reshape(-1, len(Rates._fields))
         findings = np.column_stack([owners.reshape(-1, 2), findings.reshape(-1, width)])

@@ -1,6 +1,7 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
 import logging
+import os
 import sys
 import warnings
 from contextlib import redirect_stdout
@@ -28,6 +29,7 @@ from vcm_lightning.training.machine import fastest_precision, make_float32_exact
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 from vcm_lightning.wording import data_notes
+from vcm_lightning.yaml_file import read_yaml
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
 _NOISE = (
@@ -179,9 +181,17 @@ def _with_shipped_configs(args: list[str]) -> list[str]:
         w for arg in args for w in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
     ]
     return [
-        str(find_config(word)) if before in ("--config", "-c") else word
+        _checked_config(word) if before in ("--config", "-c") else word
         for before, word in zip(["", *words], words, strict=False)
     ]
+
+
+def _checked_config(name: str) -> str:
+    """Before jsonargparse reads it without limits. It also takes a config's text for a name."""
+    path = find_config(name)
+    if os.path.isfile(path):  # noqa: PTH113  Long text is no error.
+        read_yaml(path)
+    return str(path)
 
 
 def _as_list(value: Any) -> list[Any]:

@@ -1,0 +1,45 @@
+"""What each released version wrote, on generated images, has to keep opening."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tests.formats.write_sample import MAPS, RAMP, coder
+from tests.support import results, summary, vcm
+from vcm_lightning.codecs import ALL_CODECS, CODECS
+
+
+@pytest.fixture(params=["0.2.0", "0.3.0"], autouse=True)
+def inside_the_sample(request, tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_a_study_gives_its_results_and_its_checkpoint_the_same_bundle():
+    study = Path("study")
+    rows, advice = results(study), summary(study)["recommendation"]
+    vcm("report study").succeeded()
+    assert (results(study), summary(study)["recommendation"]) == (rows, advice)
+    vcm("export study --out again").succeeded()
+    for name in ("bundle", "again"):
+        vcm(f"encode {name} images --out {name}-sent").succeeded()
+    files = [
+        {path.name: path.read_bytes() for path in Path(folder).rglob("*.jpg")}
+        for folder in ("sent", "bundle-sent", "again-sent")
+    ]
+    assert files[0] == files[1] == files[2] != {}
+    answers = [json.loads(line) for line in Path("answers.jsonl").read_text().splitlines()]
+    assert vcm("decode bundle sent").lines() == vcm("decode again sent").lines() == answers
+    assert len({answer["prediction"] for answer in answers}) > 1
+
+
+def test_streams_decode():
+    for name, kind in CODECS.items():
+        decoded = kind().decode(Path("streams", name).read_bytes())
+        assert np.abs(decoded.astype(int) - RAMP).mean() < 3, name
+    for name in ("vvc", "uniform"):
+        [maps], size = coder(ALL_CODECS[name]()).decode(Path(f"streams/{name}.vcf").read_bytes())
+        assert size == (160, 130) and np.abs(maps - MAPS).max() < 0.05

@@ -1,0 +1,60 @@
+"""Writes one file of each stored format, as this version does. Run it when a format changes.
+
+python tests/formats/write_sample.py STUDY [OPTIONS]
+"""
+
+import shutil
+import sys
+import tempfile
+from contextlib import chdir, redirect_stdout
+from pathlib import Path
+
+import numpy as np
+
+from vcm_lightning import __version__
+from vcm_lightning.cli.main import main
+from vcm_lightning.codecs import CODECS, Uniform, Vvc
+from vcm_lightning.datasets.synthetic import write_defects
+from vcm_lightning.features import FeatureCoder
+
+RAMP = np.add.outer(np.arange(21), np.arange(27)).astype(np.uint8)[..., None] * np.uint8([5, 3, 1])
+MAPS = np.linspace(-1, 3, 4 * 5 * 6, dtype=np.float32).reshape(4, 5, 6)
+
+
+def coder(codec):
+    return FeatureCoder(codec, b"mine", lambda size: [MAPS.shape])
+
+
+def write(study, *options):
+    write_defects(Path("data"), per_class=16, side=48, strength=4)
+    quick = "--network cnn3 --epochs 20 --batch_size 8 --qualities [30,5] --max_drop 50"
+    places = "--data data --out sample/study --trainer.precision 32-true"
+    assert not main(["study", study, *f"{quick} {places}".split(), *options])
+    assert not main(["export", "sample/study", "--out", "sample/bundle"])
+    images = [str(path) for path in sorted(Path("data").glob("*/*_0.png"))]
+    assert not main(["encode", "sample/bundle", *images, "--out", "sample/sent"])
+    with chdir("sample"), Path("answers.jsonl").open("w") as file, redirect_stdout(file):
+        assert not main(["decode", "bundle", "sent"])
+    shutil.copytree("data", "sample/images", ignore=shutil.ignore_patterns("*[1-9]*"))
+    streams = Path("sample/streams")
+    streams.mkdir()
+    for name, kind in CODECS.items():
+        (streams / name).write_bytes(kind().encode(RAMP, kind.scale.high))
+    for codec, quality in ((Vvc(), 10), (Uniform(), 8)):
+        [stream] = coder(codec).encode_all([([MAPS], (160, 130), quality)])
+        (streams / f"{codec.name}.vcf").write_bytes(stream)
+    # What is rebuilt, what names this machine's folders, and weights that no result uses.
+    clutter = "events.*", "*.yaml", "*.png", ".lock", "report.html"
+    for path in [path for pattern in clutter for path in Path("sample/study").rglob(pattern)]:
+        path.unlink()
+    for name in ("scout", "pristine") * (study == "shrink"):
+        shutil.rmtree(next(Path("sample/study/runs", name).glob("*/checkpoints")))
+    manifest = Path("sample/study/study.json")
+    manifest.write_text(manifest.read_text().replace(str(Path("data").absolute()), "data"))
+
+
+if __name__ == "__main__":
+    target = Path(__file__).absolute().with_name(__version__)
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        write(*sys.argv[1:])
+        shutil.make_archive(str(target), "zip", "sample")
