@@ -2,13 +2,14 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 PEERS := .venv/peers
+OLDEST := .venv/oldest
 
 DEMO_DATA := runs/demo-data
 DATA ?= $(DEMO_DATA)
 # The user's folder reaches the shell as a variable, so that any name stays a name.
 export DATA OUT
 
-.PHONY: install demo test test-slow test-gpu lint bench bench-gpu
+.PHONY: install demo test test-slow test-oldest test-gpu lint bench bench-gpu
 
 install: $(INSTALLED)
 
@@ -30,6 +31,14 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	VCM_SLOW=1 $(BIN)/pytest -q -n 2 --dist loadfile
+
+# In an environment of its own, with the lowest version of each dependency that we claim.
+test-oldest:
+	$(PYTHON) -m venv $(OLDEST)
+	grep -oE '"[a-z-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
+		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(OLDEST)/lowest.txt
+	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/lowest.txt --editable '.[onnx,vvc,dev]'
+	$(OLDEST)/bin/pytest -q -n 2 --dist loadfile
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -q -m gpu

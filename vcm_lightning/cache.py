@@ -74,7 +74,9 @@ class Descriptions:
         """Every file's description. The missing ones are made on every core."""
         if self.missing:
             described = on_every_core(describe, self.missing)
-            progress = tqdm(described, "Checking files", len(self.missing), delay=2, leave=False)
+            progress = tqdm(
+                described, "Checking files", len(self.missing), delay=2, leave=False, disable=None
+            )
             for index, entry in zip(self.missing, progress, strict=True):
                 self._entries[index] = entry
             content = json.dumps(dict(zip(self._keys, self._entries, strict=True)))

@@ -8,7 +8,7 @@ from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Section, Table
 from vcm_lightning.reports.plots import logarithmic_rate, plot, style
-from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.comparison import RIVALS, Comparison, Entry
 from vcm_lightning.results.records import SHRINK
 from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Saving
 from vcm_lightning.wording import duration, sent_size
@@ -96,6 +96,12 @@ def saving_section(comparison: Comparison) -> Section | None:
     )
     if verdict := comparison.verdict():
         section.paragraphs.insert(0, verdict)
+    section.paragraphs.extend(
+        f"{entry.procedure} against {RIVALS[entry.procedure]}, without parameter sets: "
+        + saving_cell(saving).text
+        for entry in comparison.entries
+        if (saving := comparison.against_rival(entry))
+    )
     costs = {entry: comparison.cost(entry) for entry in comparison.entries}
     trained = any(cost["epochs"] for cost in costs.values())
     compared = [s for e, s in comparison.savings.items() if s.interval and e != comparison.anchor]

@@ -78,7 +78,7 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
 
     def figures(entry: Entry) -> dict[str, Any]:
         cost, points = comparison.cost(entry), comparison.points(entry)
-        bare = comparison.bare_savings.get(entry)
+        bare, rival = comparison.bare_savings.get(entry), comparison.against_rival(entry)
         return {
             "variant": points[0].record.run.variant,
             "seeds": sorted({point.record.run.seed for point in points}),
@@ -87,6 +87,7 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
             "train_seconds": cost["seconds"],
             **_saving(comparison.savings[entry]),
             **({"without_parameter_sets": _saving(bare)} if bare else {}),
+            **({"against_rival": _saving(rival)} if rival else {}),
         }
 
     causes = {

@@ -7,6 +7,8 @@ from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Bootstrap, Curves, Sa
 
 CLOSE_WITHOUT_SEEDS = 10.0
 """BD-rates nearer than this many points can swap places between seeds."""
+RIVALS = {"emsfc_rate_aware": "emsfc_bottom_up"}
+"""What a procedure sets out to improve on, where that is not the study's anchor."""
 
 
 class Entry(NamedTuple):
@@ -65,6 +67,11 @@ class Comparison:
         if entry == anchor:
             return Saving(0.0, (0.0, 0.0), len(self.curves[anchor]))
         return self.bootstrap.saving(self.outcomes(anchor), self.outcomes(entry), bare)
+
+    def against_rival(self, entry: Entry) -> Saving | None:
+        """Without the parameter sets."""
+        rival = Entry(RIVALS.get(entry.procedure, ""), entry.codec)
+        return self.between(rival, entry, bare=True) if rival in self.curves else None
 
     def verdict(self) -> str | None:
         """Names a winner only if it beats each of the others beyond doubt."""
