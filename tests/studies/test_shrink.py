@@ -13,7 +13,6 @@ import torch
 from PIL import Image
 
 from tests.support import pillow_jpeg, results, summary, vcm
-from vcm_lightning.results.records import Records
 from vcm_lightning.studies.shrink.tables import fitted_tables, sensitivities
 from vcm_lightning.studies.steps import Steps
 
@@ -83,8 +82,14 @@ def test_huffman_coding_gets_its_own_credit(study, defects):
     causes = summary(study)["causes"]
     assert list(causes) == ["huffman", "scout_training", "scale", "tables", "front_training"]
     plain = sum(pillow_jpeg(path, q)[1] for path in sources(study, defects) for q in (30, 5))
-    [record] = (r for r in Records(study).all if r.run.procedure == "causes")
-    compact = sum(record.outcomes("test")[rung].bits.sum() for rung in (0, 1))
+    anchor, same = (
+        results(study, procedure=p, split="test", metric="f1") for p in ("t0", "t0_compact")
+    )
+    assert [(r["quality"], r["value"]) for r in anchor] == [
+        (r["quality"], r["value"]) for r in same
+    ]
+    compact = sum(int(row["bits"]) for row in same)
+    assert compact < 0.8 * plain
     assert causes["huffman"]["change_in_bits"] == pytest.approx(100 * (compact / plain - 1))
     assert "Where the gain comes from" in (study / "report.html").read_text()
 

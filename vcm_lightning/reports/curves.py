@@ -9,7 +9,7 @@ from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Section, Table
 from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.results.comparison import RIVALS, Comparison, Entry
-from vcm_lightning.results.records import SHRINK
+from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK
 from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Saving
 from vcm_lightning.wording import duration, sent_size
 
@@ -39,7 +39,8 @@ def rate_section(comparison: Comparison) -> Section:
         section.paragraphs.append("For features, pristine means that the maps are sent uncoded.")
     for codec in records.codecs:
         ours = {e.procedure: points for e, points in means.items() if e.codec == codec}
-        ours.pop(SHRINK, None)  # Its senders have a table of their own.
+        for name in (SHRINK, COMPACT_ANCHOR):  # Their senders are described further down.
+            ours.pop(name, None)
         qualities = [PRISTINE, *records.qualities(codec)]
         header = [codec, *(records.setting(codec, quality) for quality in qualities)]
         for name, (column, digits) in columns.items() if ours else ():

@@ -1,10 +1,10 @@
 """A shrink study's gain, split into steps that each change one thing."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.results.comparison import Comparison, Entry
-from vcm_lightning.results.records import CAUSES, SHRINK
+from vcm_lightning.results.records import CAUSES, COMPACT_ANCHOR, SHRINK
 from vcm_lightning.results.savings import Saving
 
 TITLES = {
@@ -42,12 +42,9 @@ def causes_of(comparison: Comparison) -> list[Cause]:
     seed, tested = record.run.seed, record.outcomes("test")
     curves = {name: [tested[rung] for rung in rungs] for name, rungs in record.run.listed.items()}
     before = comparison.outcomes(comparison.anchor).get(seed)
-    if before and record.run.codec == "jpeg":
-        # The scout's plain senders give the anchor's pixels, so its answers stand with their bits.
-        pairs = zip(before, curves["scout_training"], strict=True)
-        curves["huffman"] = [replace(anchor, bits=plain.bits) for anchor, plain in pairs]
-    if front := comparison.outcomes(Entry(SHRINK, record.run.codec)).get(seed):
-        curves["front_training"] = front
+    for name, procedure in (("huffman", COMPACT_ANCHOR), ("front_training", SHRINK)):
+        if curve := comparison.outcomes(Entry(procedure, record.run.codec)).get(seed):
+            curves[name] = curve
     causes = []
     for name in filter(curves.__contains__, TITLES):
         curve, change = curves[name], None

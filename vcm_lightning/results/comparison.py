@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vcm_lightning.results.records import SCOUT, SHRINK, Point, Records
+from vcm_lightning.results.records import COMPACT_ANCHOR, SCOUT, SHRINK, Point, Records
 from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Bootstrap, Curves, Saving
 
 CLOSE_WITHOUT_SEEDS = 10.0
@@ -42,6 +42,8 @@ class Comparison:
 
     def cost(self, entry: Entry) -> dict[str, float]:
         """Epochs, steps and seconds: the sum over a seed's fits, as a mean over finished seeds."""
+        if entry.procedure == COMPACT_ANCHOR:
+            return self.cost(self.anchor)
         whole = [point for curve in self.curves[entry].values() for point in curve]
         runs = dict.fromkeys(point.record for point in whole or self.points(entry))
         seeds = {record.run.seed for record in runs}

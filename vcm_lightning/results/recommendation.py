@@ -148,7 +148,7 @@ class Advisor:
     def _name(self, point: Point) -> str:
         run, setting = point.record.run, self.records.setting
         model = f"the {point.procedure} model"
-        if run.train_quality not in (None, point.quality):
+        if run.train_quality not in (None, self.records.sender(point).quality):
             model += f" trained at {setting(run.codec, run.train_quality)}"
         return f"{self.records.sender(point).label} with {model}"
 

@@ -22,6 +22,8 @@ MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
 COSTS, FRAMES = "costs.json", "frames.png"
 SHRINK, SCOUT, SEARCH, CAUSES = "shrink", "scout", "search", "causes"
 """The runs of a shrink study. Only the first is a procedure; the others serve it."""
+COMPACT_ANCHOR = "t0_compact"
+"""T0's own models, on the same pixels in compact JPEG files."""
 
 
 @dataclass(frozen=True)
@@ -179,7 +181,8 @@ class Records:
             for procedure in self.procedures
             for record in sorted(records, key=self._order)
             for quality in record.run.listed.get(procedure, ())
-            if quality in record.outcomes(split) and not (record.run.rungs and quality in dropped)
+            if quality in record.outcomes(split)
+            and not (procedure == SHRINK and quality in dropped)
         ]
 
     def unfinished(self) -> VcmError:

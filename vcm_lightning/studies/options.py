@@ -29,7 +29,7 @@ PROCEDURES = {
         "emsfc_bottom_up",
         "emsfc_rate_aware",
     ),
-    "shrink": ("baseline", "t0", "shrink"),
+    "shrink": ("baseline", "t0", "t0_compact", "shrink"),
 }
 ANCHORS = {
     "sweep": "baseline",
@@ -182,6 +182,9 @@ class StudyOptions:
         """The references train nothing, so they always run. Cross needs matched's weights."""
         wanted = set(several(self.procedures) or PROCEDURES[self.study])
         wanted |= {"baseline", "image_anchor"} | ({"matched"} if "cross" in wanted else set())
+        if wanted & {"t0", "t0_compact"}:  # Else training would get the credit for Huffman coding.
+            wanted = wanted - {"t0_compact"} | {"t0"}
+            wanted |= {"t0_compact"} if several(self.codec)[0] == "jpeg" else set()
         return [name for name in PROCEDURES[self.study] if name in wanted]
 
 

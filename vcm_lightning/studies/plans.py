@@ -13,7 +13,7 @@ from vcm_lightning.codecs import CODECS
 from vcm_lightning.datamodules import Augmentation
 from vcm_lightning.networks.zoo import CNN3
 from vcm_lightning.qualities import PRISTINE, quality_label
-from vcm_lightning.results.records import SHRINK, Run
+from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK, Run
 from vcm_lightning.schedule import Schedule
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.options import UNTRAINED, several
@@ -64,7 +64,7 @@ class Planner:
         jobs = {
             job.run.folder: job
             for seed, codec, name in product(seeds, codecs, self.options.wanted_procedures())
-            if name != SHRINK
+            if name not in (SHRINK, COMPACT_ANCHOR)
             for job in plan(name, codec, seed, self.start(seed))
         }
         return [[] if self.origin.trained else list(map(self._pristine, seeds)), [*jobs.values()]]

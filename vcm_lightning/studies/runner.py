@@ -7,13 +7,14 @@ from pathlib import Path
 
 from vcm_lightning.reports.publish import publish
 from vcm_lightning.results.recommendation import Advisor
-from vcm_lightning.results.records import SHRINK, Records
+from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK, Records
 from vcm_lightning.studies.evidence import gather_evidence
 from vcm_lightning.studies.float32 import float32_meter
 from vcm_lightning.studies.options import StudyOptions
 from vcm_lightning.studies.plans import Planner
 from vcm_lightning.studies.preparation import Study, prepare
 from vcm_lightning.studies.progress import length, say, title
+from vcm_lightning.studies.shrink.anchor import compact_anchors
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.split_evidence import gather_split_evidence
 from vcm_lightning.studies.worker import Worker
@@ -42,6 +43,8 @@ class Runner:
         if SHRINK in study.options.wanted_procedures():
             self.search = Search(study, planner, self.worker)
             self.stages[-1] += self.search.scouts
+        if COMPACT_ANCHOR in study.options.wanted_procedures():
+            self.stages.append(list(compact_anchors(self.stages[-1], study.manifest)))
 
     def run(self) -> tuple[Path, str]:
         """The report's path, and the recommendation."""

@@ -46,17 +46,12 @@ class Senders:
         self.colour = not data.rule.grey
         self._small: dict[tuple[float, bool], list[Pixels]] = {}
 
-    def plain(self, codec: str, quality: int | None = None) -> Rung:
-        """The anchor's pixels, in as few bytes as they can take."""
-        settings = self.codings[codec]["settings"] | (
-            {"compact": True} if codec == Jpeg.name else {}
-        )
-        return Rung(codec, ALL_CODECS[codec].scale.worst if quality is None else quality, settings)
+    def plain(self, codec: str) -> Rung:
+        """At its worst quality."""
+        return replace(anchor_rungs(self.codings, codec)[0], quality=ALL_CODECS[codec].scale.worst)
 
     def anchors(self) -> list[Rung]:
-        return [
-            self.plain(self.first, quality) for quality in self.codings[self.first]["qualities"]
-        ]
+        return anchor_rungs(self.codings, self.first)
 
     def budgets(self, chosen: list[int]) -> list[int]:
         """Largest first. By default, in even ratios from the anchor's best to below its worst."""
@@ -136,6 +131,12 @@ class Senders:
                     rungs += self.within(budget, flat)
                 rungs += self.within(budget, (r for s in scales[1:2] for r in self.colours(s)))
         return rungs
+
+
+def anchor_rungs(codings: dict[str, Any], codec: str) -> list[Rung]:
+    """The pixels of the codec's tested qualities, in as few bytes as they can take."""
+    settings = codings[codec]["settings"] | ({"compact": True} if codec == Jpeg.name else {})
+    return [Rung(codec, quality, settings) for quality in codings[codec]["qualities"]]
 
 
 def with_settings(rung: Rung, **settings: Any) -> Rung:
