@@ -7,7 +7,7 @@ data:
   init_args:
     quality: tested
 trainer:
-  max_epochs: 20
+  max_epochs: 30
   limit_val_batches: 0  # The last weights are the ones to use.
   callbacks:
     - class_path: vcm_lightning.callbacks.Universal
