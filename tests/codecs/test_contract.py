@@ -32,7 +32,9 @@ def stream(codec, photo):
 
 
 def decoded_shape(codec, image):
-    return (*image.shape[:2], 3) if codec.name == "webp" else image.shape
+    # Early versions of Pillow open a grey AVIF file as RGB.
+    old_avif = codec.name == "avif" and Image.open(BytesIO(codec.encode(image, 50))).mode == "RGB"
+    return (*image.shape[:2], 3) if codec.name == "webp" or old_avif else image.shape
 
 
 def test_an_independent_decoder_sees_the_same_picture(codec, stream, ffmpeg, psnr):

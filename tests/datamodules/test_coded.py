@@ -85,7 +85,7 @@ def test_a_quality_that_is_none_is_refused(chosen):
 @given(st.integers(1, 30), st.integers(1, 4), st.sampled_from([1, 3]))
 def test_the_ranks_together_see_what_one_rank_sees(count, ranks, repeats):
     def seen(ranks):
-        arguments = np.arange(count), lambda: (2, (5, 6, 7)), repeats, False, 0, ranks
+        arguments = np.arange(count), lambda: (2, (5, 6, 7), 0), repeats, False, 0, ranks
         return Counter(r for n in range(ranks) for r in TrainingSampler(*arguments, n) if r.counted)
 
     assert seen(ranks) == seen(1)

@@ -44,7 +44,7 @@ def write(study, *options):
         [stream] = coder(codec).encode_all([([MAPS], (160, 130), quality)])
         (streams / f"{codec.name}.vcf").write_bytes(stream)
     # What is rebuilt, what names this machine's folders, and weights that no result uses.
-    clutter = "events.*", "*.yaml", "*.png", ".lock", "report.html"
+    clutter = "events.*", "*.yaml", "*.png", "flips.json", ".lock", "report.html"
     for path in [path for pattern in clutter for path in Path("sample/study").rglob(pattern)]:
         path.unlink()
     for name in ("scout", "pristine") * (study == "shrink"):

@@ -20,7 +20,13 @@ def invent(tmp_path):
             "format_version": 1,
             "settings": {"task": "classification", "precision": "32-true"},
             "procedures": list(dict.fromkeys(name for name, _ in accuracies)),
-            "codecs": {"jpeg": {"qualities": [quality for quality in first if quality > 0]}},
+            "codecs": {
+                "jpeg": {
+                    "settings": {},
+                    "encoder": "none",
+                    "qualities": [quality for quality in first if quality > 0],
+                }
+            },
             "anchor": "t0",
             "max_drop": 1,
             "data": {"sent_sizes": [[200, 100]] * 2, "grey": True},
