@@ -16,6 +16,7 @@ from vcm_lightning.files import read_json, write_json
 from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
 from vcm_lightning.metrics.scores import SCORINGS, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.results.front import dominated
 
 FORMAT_VERSION, MANIFEST_VERSION = 1, 2
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
@@ -198,18 +199,8 @@ class Records:
 
     @cached_property
     def _off_the_front(self) -> set[int]:
-        """The shrink study's senders that a cheaper one equals or beats on validation data."""
         seeds = [r.outcomes("val") for r in self.chosen if r.run.procedure == SHRINK]
-        seeds, metrics = list(filter(None, seeds)), (self.scoring.curve, self.scoring.guard)
-        means = {
-            rung: np.mean([[-s[rung].bpp(), *map(s[rung].score, metrics)] for s in seeds], 0)
-            for rung in (seeds[0].keys() - {PRISTINE} if seeds else ())
-        }
-        return {
-            rung
-            for rung, ours in means.items()
-            if any(other[0] > ours[0] and all(other >= ours) for other in means.values())
-        }
+        return dominated(list(filter(None, seeds)), [self.scoring.curve, self.scoring.guard])
 
     def _whole_curves(self, points: list[Point], codec: str) -> dict[int, list[Point]]:
         qualities, by_seed = self.qualities(codec), defaultdict(list)

@@ -4,7 +4,7 @@ import logging
 import os
 import sys
 import warnings
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -141,7 +141,8 @@ class VcmCli(LightningCLI):
             self.trainer.limit_val_batches = 1.0  # That setting is for the config's fit.
         if subcommand in ("validate", "test"):
             self.config_init[subcommand].verbose = False
-        with redirect_stdout(sys.stderr), as_parent():
+        ranks = as_parent() if self.trainer.num_devices > 1 else nullcontext()
+        with redirect_stdout(sys.stderr), ranks:
             super()._run_subcommand(subcommand)
 
     def after_validate(self) -> None:
