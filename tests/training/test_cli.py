@@ -81,10 +81,9 @@ def test_test_and_predict_agree_with_each_other_and_with_pillow(defects, trained
 def test_validating_needs_neither_many_images_nor_a_fit_that_validates(defects, trained):
     options = "--ckpt_path", trained, "--data.root", defects
     assert vcm("validate --config procedures/universal", *options).rows()[0]["images"] == "6"
-    one = "--trainer.limit_test_batches 1 --data.qualities [] --data.root data"
-    Path("data/test/stain").mkdir(parents=True)
-    shutil.copy(defects / "stain" / "stain_0.png", "data/test/stain")
-    assert vcm("test --ckpt_path", trained, one).rows()[0]["images"] == "1"
+    one_image = "--model.input_size 640 --trainer.limit_val_batches 1"
+    one_step = "--trainer.max_epochs 1 --trainer.limit_train_batches 1 --data.batch_size 2"
+    vcm("fit --model.network cnn3", one_image, one_step, "--data.root", defects).succeeded()
 
 
 def test_a_fit_tells_of_skipped_files_and_of_test_images_that_it_trains_on(defects):
