@@ -150,7 +150,11 @@ def test_a_timm_network_trains_on_grey_data(defects):
         ("fit --model.network resnet10t", "could not be fetched"),
         ("fit --model.weights absent.ckpt", "absent.ckpt"),
         ("fit --model.learning_rate 1e30 --trainer.max_epochs 3", "not finite"),
-        ("fit --model.network test_vit --model.pretrained false --model.input_size 64", "160×160"),
+        (
+            "fit --model.network vit_tiny_patch16_224 --model.pretrained false "
+            "--model.input_size 64 --trainer.max_epochs 1",
+            "224×224",
+        ),
         ("fit --model.lr_schedule cosine --trainer.max_epochs -1", "lr_schedule"),
         ("fit --config procedures/adaptive --trainer.callbacks+=StopOnPlateau", "StopOnPlateau"),
         ("fit --trainer.devices 0", "trainer"),
