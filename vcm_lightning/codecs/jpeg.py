@@ -31,7 +31,8 @@ class Jpeg(PillowCodec):
     library = "libjpeg"
     scale = QualityScale("Q", 100, 1, tested=(30, 20, 15, 10, 7, 5), high=96, mixed=(5, 70))
     note_opening = b"\xff\xfe\0\x04"  # A comment.
-    compact, subsampling = False, "4:2:0"  # Also for a subclass with a constructor of its own.
+    compact = False  # These three also serve a subclass with a constructor of its own.
+    subsampling: Literal["4:2:0", "4:4:4"] = "4:2:0"
     tables: list[list[int]] | None = None
 
     def __init__(
