@@ -5,13 +5,13 @@ from typing import Any
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import EarlyStopping
 
-from vcm_lightning.callbacks.plateau import UNMEASURED, StopOnPlateau, standing
-from vcm_lightning.callbacks.run import data_of
+from vcm_lightning.callbacks.plateau import UNMEASURED, Patient, StopOnPlateau
 from vcm_lightning.callbacks.specialists import Specialists
+from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
 
 
-class AdaptiveDistortion(Specialists):
+class AdaptiveDistortion(Patient, Specialists):
     """Trains at each tested quality in turn, best first, until validation stops improving there.
 
     Each quality keeps the weights that validated best at it. The fit ends after the last.
@@ -27,8 +27,7 @@ class AdaptiveDistortion(Specialists):
             raise VcmError("patience and longest_turn: each has to be 1 or more")
         self.patience, self.longest_turn = patience, longest_turn
         self.qualities: list[int] = []
-        self.turn = self.spent = self.waited = 0
-        self.best = UNMEASURED
+        self.turn = self.spent = 0
 
     @property
     def quality(self) -> int:
@@ -53,9 +52,8 @@ class AdaptiveDistortion(Specialists):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking or trainer.should_stop:
             return
-        self.spent, self.waited = self.spent + 1, self.waited + 1
-        if (now := standing(trainer)) > self.best:
-            self.best, self.waited = now, 0
+        self.spent += 1
+        if self.improved(trainer):
             self.keep(trainer, self.quality)
         if self.waited >= self.patience or self.spent >= self.longest_turn:
             self.turn, self.spent, self.waited, self.best = self.turn + 1, 0, 0, UNMEASURED

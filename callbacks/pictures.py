@@ -5,7 +5,8 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from vcm_lightning.batch import Request
-from vcm_lightning.callbacks.run import data_of, run_folder, task_of
+from vcm_lightning.callbacks.run import run_folder, task_of
+from vcm_lightning.datamodules import data_of
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes

@@ -11,17 +11,24 @@ BEST = "best.ckpt"
 UNMEASURED = (-math.inf, -math.inf)
 
 
-def standing(trainer: Trainer) -> tuple[float, float]:
-    """Orders validations, alike on every rank.
+class Patient:
+    """Remembers the best validation, and how many have come since."""
 
-    A lower loss breaks a tie in the score, as on small sets there often is.
-    """
-    metrics = trainer.callback_metrics
-    score, loss = float(metrics["val/score"]), float(metrics.get("val/loss", 0))
-    return trainer.strategy.broadcast((score, -loss))
+    best, waited = UNMEASURED, 0
+
+    def improved(self, trainer: Trainer) -> bool:
+        """Counts this validation, alike on every rank.
+
+        A lower loss breaks a tie in the score, as on small sets there often is.
+        """
+        metrics = trainer.callback_metrics
+        score, loss = float(metrics["val/score"]), float(metrics.get("val/loss", 0))
+        now = trainer.strategy.broadcast((score, -loss))
+        self.best, self.waited = (now, 0) if now > self.best else (self.best, self.waited + 1)
+        return not self.waited
 
 
-class StopOnPlateau(Callback):
+class StopOnPlateau(Patient, Callback):
     """Keeps the weights that validate best as `best.ckpt`, and stops when they stay the best.
 
     Args:
@@ -32,8 +39,7 @@ class StopOnPlateau(Callback):
 
     def __init__(self, patience: int = 3, cuts: int = 0, divisor: float = 5.0) -> None:
         self.patience, self.cuts, self.divisor = patience, cuts, divisor
-        self.best = UNMEASURED
-        self.waited = self.plateaus = 0
+        self.plateaus = 0
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if math.isfinite(self.best[0]):
@@ -43,11 +49,9 @@ class StopOnPlateau(Callback):
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.state.fn != "fit" or trainer.sanity_checking:
             return
-        if (now := standing(trainer)) > self.best:
-            self.best, self.waited = now, 0
+        if self.improved(trainer):
             trainer.save_checkpoint(checkpoint_folder(trainer) / BEST, weights_only=True)
             return
-        self.waited += 1
         if self.waited < self.patience:
             return
         self.waited = 0

@@ -5,9 +5,8 @@ from typing import Any
 from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities import rank_zero_warn
 
-from vcm_lightning.callbacks.run import data_of
 from vcm_lightning.callbacks.specialists import Specialists
-from vcm_lightning.datamodules import CodedDataModule
+from vcm_lightning.datamodules import CodedDataModule, data_of
 from vcm_lightning.errors import VcmError
 from vcm_lightning.schedule import Schedule
 

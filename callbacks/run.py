@@ -5,17 +5,9 @@ from pathlib import Path
 
 from lightning import LightningModule, Trainer
 
-from vcm_lightning.datamodules import CodedDataModule
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 from vcm_lightning.tasks import Task
-
-
-def data_of(trainer: Trainer) -> CodedDataModule:
-    data = trainer.datamodule  # type: ignore[attr-defined]
-    if not isinstance(data, CodedDataModule):
-        raise VcmError("data: vcm's callbacks need a CodedDataModule")
-    return data
 
 
 def task_of(module: LightningModule) -> Task:

@@ -10,7 +10,8 @@ from lightning import LightningModule, Trainer
 from torch import Tensor
 
 from vcm_lightning.batch import Batch
-from vcm_lightning.callbacks.run import data_of, task_of
+from vcm_lightning.callbacks.run import task_of
+from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
 from vcm_lightning.networks.models import Labeller, Model
 from vcm_lightning.networks.origin import ModelOptions
@@ -89,7 +90,9 @@ class TeacherKL(LossTerm):
         slots = (batch.indices * self._view_count + batch.views).tolist()
         records = [self._store.read(slot) if self._store else None for slot in slots]
         if missing := [place for place, record in enumerate(records) if record is None]:
-            computed = self.teacher(pristine[missing]).float().cpu().numpy()
+            # Rounding depends on the batch, and a resumed fit would meet an image in another.
+            parts = pristine[missing].split(1 if pristine.is_cpu else len(missing))
+            computed = torch.cat([self.teacher(part) for part in parts]).float().cpu().numpy()
             self._shape = computed.shape[1:]
             store = self._store or self._open_store(computed[0].nbytes)
             for place, row in zip(missing, computed, strict=True):

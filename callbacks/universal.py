@@ -10,7 +10,8 @@ from torch import Tensor
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from vcm_lightning.batch import Request
-from vcm_lightning.callbacks.run import data_of, task_of
+from vcm_lightning.callbacks.run import task_of
+from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
 
 

@@ -1,7 +1,7 @@
 """LightningDataModules that send every image through a real codec."""
 
 from vcm_lightning.datamodules.augmentation import Augmentation
-from vcm_lightning.datamodules.coded import CodedDataModule
+from vcm_lightning.datamodules.coded import CodedDataModule, data_of
 from vcm_lightning.datamodules.tasks import ClassificationData, DetectionData, SegmentationData
 
 __all__ = [
@@ -10,4 +10,5 @@ __all__ = [
     "CodedDataModule",
     "DetectionData",
     "SegmentationData",
+    "data_of",
 ]

@@ -29,6 +29,7 @@ from vcm_lightning.hardware import cores_each
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
 
 MOST_WORKERS = 16
+MOST_WAITING_BYTES = 2 * 10**9  # Of the batches that one loader's workers have ready.
 LEAST_PIXELS_FOR_THREADS = 100_000  # Below it, threads mostly wait for the interpreter.
 # Pixels in an evaluation batch. A CPU is fastest when the activations stay in its cache.
 CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224 * 224, 64 * 224 * 224
@@ -145,7 +146,9 @@ class CodedDataModule(LightningDataModule):
             size * ranks if self.one_quality_a_batch else 1,
         )
         # BatchNorm cannot learn from a last batch of one image.
-        return self._loader(sampler, size, drop_last=len(sampler) > 1 and len(sampler) % size == 1)
+        drop_last = len(sampler) > 1 and len(sampler) % size == 1
+        image = self._image_bytes(self.augmentation.crop)
+        return self._loader(sampler, size, size * (1 + self.with_pristine) * image, drop_last)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._evaluation_loader(self.catalogue.splits["val"], self._validated)
@@ -214,17 +217,27 @@ class CodedDataModule(LightningDataModule):
         size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
         if not self.codes_images and self._on_cpu():  # Senders of features take a core each.
             size = max(size, min(cores_each(self.trainer.num_devices), MOST_WORKERS))
-        return self._loader(sampler, size)
+        return self._loader(sampler, size, size * len(qualities()) * self._image_bytes())
+
+    def _image_bytes(self, crop: tuple[int, int] | None = None) -> int:
+        """Of the largest image in a batch."""
+        size = self._card().input_size or crop or self.catalogue.sent_sizes()[-1]
+        return math.prod(size) * self.catalogue.rule.planes
 
     def _loader(
-        self, sampler: DistributedSampler[Request], batch_size: int, drop_last: bool = False
+        self,
+        sampler: DistributedSampler[Request],
+        batch_size: int,
+        batch_bytes: int,
+        drop_last: bool = False,
     ) -> DataLoader[Batch]:
         cores = cores_each(self.trainer.num_devices)
         workers = self.workers
         if workers is None:
             # On a CPU the network already uses every core, so threads take turns with it.
             workers = 0 if self._on_cpu() else min(cores - 1, MOST_WORKERS)
-            workers = min(workers, len(sampler) // (2 * batch_size))
+            fitting = max(1, MOST_WAITING_BYTES // (2 * batch_bytes))  # Each keeps two ready.
+            workers = min(workers, len(sampler) // (2 * batch_size), fitting)
         large = np.prod(self.catalogue.sizes, axis=1).mean() > LEAST_PIXELS_FOR_THREADS
         threaded = self.codec.slow or (large and not workers)
         return DataLoader(
@@ -237,3 +250,10 @@ class CodedDataModule(LightningDataModule):
             drop_last=drop_last,
             persistent_workers=workers > 0 and self.trainer.state.fn == "fit",
         )
+
+
+def data_of(trainer: Trainer) -> CodedDataModule:
+    data = trainer.datamodule  # type: ignore[attr-defined]
+    if not isinstance(data, CodedDataModule):
+        raise VcmError("data: vcm's tasks and callbacks need a CodedDataModule")
+    return data

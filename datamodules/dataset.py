@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from vcm_lightning.batch import FRESH_VIEW, Batch, Request
+from vcm_lightning.batch import FRESH_VIEW, Batch, Request, header_entry
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, encode_all
 from vcm_lightning.datamodules.augmentation import Augmentation
@@ -129,11 +129,10 @@ class CodedDataset(Dataset[Batch]):
 
     def _received(self, pristine: Pixels, quality: int, stream: bytes | None) -> _Version:
         if stream is None:
-            return _Version(self.card.receive(pristine), 0, -1)
+            return _Version(self.card.receive(pristine), 0, header_entry(None))
         codec = self.codec.at(quality)
-        header_bits = codec.header_bits(stream)
         image = self.card.receive(self._decoded(codec, stream))
-        return _Version(image, 8 * len(stream), -1 if header_bits is None else header_bits)
+        return _Version(image, 8 * len(stream), header_entry(codec.header_bits(stream)))
 
     def _decoded(self, codec: Codec, stream: bytes) -> Pixels:
         planes, size = self.sources.rule.planes, self.card.input_size

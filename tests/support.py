@@ -136,3 +136,19 @@ class TinyNetwork(nn.Sequential):
 class FailingJpeg(Jpeg):
     def _encode(self, image, quality):
         raise VcmError("the encoder gave up")
+
+
+class SpoilWeights(Callback):
+    """After a step, as a gradient that is not finite would."""
+
+    def __init__(self, step: int):
+        self.step = step
+
+    def on_before_optimizer_step(self, trainer, pl_module, optimizer):
+        if trainer.global_step + 1 == self.step:
+            next(pl_module.parameters()).grad.fill_(torch.nan)
+
+
+class GreedyNetwork(TinyNetwork):
+    def forward(self, images):
+        return torch.empty(2**50)

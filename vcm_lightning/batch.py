@@ -14,6 +14,11 @@ def run_seed() -> int:
     return int(os.environ.get("PL_GLOBAL_SEED", 0))
 
 
+def header_entry(bits: int | None) -> int:
+    """For `Batch.header_bits`."""
+    return -1 if bits is None else bits
+
+
 class Request(NamedTuple):
     """One image, wanted at some qualities.
 

@@ -6,13 +6,15 @@ from io import BytesIO
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 
+from vcm_lightning.fonts import lettering
 from vcm_lightning.images import Pixels, png_bytes, resize, resize_labels, size_of, with_planes
 
 TILE_WIDTH = 240
 _CAPTION_HEIGHT = 20
 _GAP = 4
+_LEAST_DEPTH_FOR_A_NAME = 6  # Pixels from the nearest border.
 # Hues a golden angle apart, in three brightnesses, keep neighbouring classes distinct.
 _PALETTE = np.array(
     [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.85, (255, 190, 125)[i % 3]) for i in range(256)]
@@ -30,27 +32,52 @@ def tile(image: Pixels) -> Pixels:
 
 def captioned(image: Pixels, text: str) -> Pixels:
     strip = Image.new("RGB", (size_of(image)[0], _CAPTION_HEIGHT), "white")
-    ImageDraw.Draw(strip).text((2, 2), text, "black", ImageFont.load_default(13))
+    text, font = lettering(text, 12)
+    ImageDraw.Draw(strip).text((2, 2), text, "black", font)
     return np.concatenate([np.asarray(strip), with_planes(image, 3)])
 
 
-def overlay(image: Pixels, labels: NDArray) -> Pixels:
-    """Each class's colour over the image. Pixels without a class stay as they are."""
+def overlay(image: Pixels, labels: NDArray, classes: Sequence[str]) -> Pixels:
+    """Each class's colour over the image, with its borders and, where there is room, its name.
+
+    Pixels without a class stay as they are.
+    """
+    from scipy.ndimage import distance_transform_edt
+
     image = with_planes(image, 3)
     labels = resize_labels(labels, size_of(image))
     blended = (0.35 * image + 0.65 * _PALETTE[labels % 256]).astype(np.uint8)
-    return np.where(labels[..., None] < 0, image, blended)
+    blended = np.where(labels[..., None] < 0, image, blended)
+    borders = np.zeros(labels.shape, bool)
+    borders[1:] |= labels[1:] != labels[:-1]
+    borders[:, 1:] |= labels[:, 1:] != labels[:, :-1]
+    blended[borders] = 255
+    picture = Image.fromarray(blended)
+    depth = distance_transform_edt(np.pad(~borders, 1))[1:-1, 1:-1]
+    for index in np.unique(labels[(depth >= _LEAST_DEPTH_FOR_A_NAME) & (labels >= 0)]):
+        row, column = divmod(int((depth * (labels == index)).argmax()), labels.shape[1])
+        _write(picture, (column, row), classes[index], "mm")
+    return np.asarray(picture)
 
 
 def outlined(image: Pixels, boxes: NDArray, classes: Sequence[str]) -> Pixels:
     """Draws rows of (left, top, right, bottom, score, class), each with its class's name."""
     picture = Image.fromarray(with_planes(image, 3))
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    pen = ImageDraw.Draw(picture)
     for *corners, _, index in boxes[::-1].tolist():  # The surest ends up on top.
         pen.rectangle(corners, outline=tuple(_PALETTE[int(index) % 256].tolist()), width=2)
-        inside = corners[0] + 3, corners[1] + 1
-        pen.text(inside, classes[int(index)], "white", font, stroke_width=1, stroke_fill="black")
+        _write(picture, (corners[0] + 3, corners[1] + 1), classes[int(index)], "la")
     return np.asarray(picture)
+
+
+def _write(picture: Image.Image, place: tuple[float, float], name: str, anchor: str) -> None:
+    """Moved sideways if it would not fit."""
+    name, font = lettering(" ".join(name.split()), 10)
+    left, _, right, _ = font.getbbox(name, anchor=anchor)
+    place = max(-left, min(place[0], picture.width - right)), place[1]
+    ImageDraw.Draw(picture).text(
+        place, name, "white", font, anchor, stroke_width=1, stroke_fill="black"
+    )
 
 
 def grid(rows: Sequence[Sequence[Pixels]]) -> Pixels:

@@ -12,5 +12,11 @@ def first_line(error: BaseException) -> str:
     return (str(error).strip().splitlines() or [type(error).__name__])[0]
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Torch raises a `RuntimeError`, in one wording for a CPU and another for a GPU."""
+    torchs = any(words in str(error) for words in ("allocate memory", "out of memory"))
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and torchs)
+
+
 def report(problem: object) -> None:
     print(f"vcm: {' '.join(str(problem).splitlines())}", file=sys.stderr)

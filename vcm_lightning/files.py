@@ -13,6 +13,8 @@ from typing import Any, BinaryIO
 
 from vcm_lightning.errors import VcmError, first_line
 
+PARTIAL_FILES = ".*.partial"
+
 
 @contextmanager
 def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
@@ -35,7 +37,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 def remove_partial_files(folder: Path) -> None:
     """What a kill left half written. Nobody else may be writing in the folder."""
-    for path in folder.rglob(".*.partial"):
+    for path in folder.rglob(PARTIAL_FILES):
         path.unlink()
 
 
@@ -68,6 +70,15 @@ def check_version(content: Any, newest: int, path: Path) -> None:
         raise VcmError(f"{path}: not written by vcm (it has no format_version)")
     if version > newest:
         raise VcmError(f"{path}: format version {version} needs a newer vcm-lightning")
+
+
+def require_utf8_name(name: str | Path) -> None:
+    """For what has to go into a config."""
+    try:
+        str(name).encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(name).decode(errors="backslashreplace")
+        raise VcmError(f"{shown}: the name is not UTF-8; rename it, or link to it") from None
 
 
 def require_at_most(path: Path, megabytes: int, size: int | None = None) -> None:

@@ -1,7 +1,6 @@
 """Image files to 8-bit pixels, by one rule for a whole data set."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -18,6 +17,9 @@ from vcm_lightning.errors import VcmError, first_line
 
 Pixels = NDArray[np.uint8]
 """Height × width for grey, height × width × 3 for RGB."""
+
+Size = tuple[int, int]
+"""Width and height."""
 
 SUFFIXES = frozenset(
     {".avif", ".bmp", ".gif", ".j2k", ".jfif", ".jp2", ".jpeg", ".jpg", ".pgm", ".png", ".ppm"}
@@ -39,8 +41,6 @@ _ORIENTATIONS = {
     7: (True, -1, -1),
     8: (True, -1, 1),
 }
-
-warnings.simplefilter("ignore", Image.DecompressionBombWarning)  # MAX_PIXELS is the limit.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ DEEPEST = 32
 
 
 def read_yaml(path: Path) -> Any:
-    """Dates stay text, as they can only be names here."""
+    """Dates and the entries of `classes` stay text, as they can only be names."""
     text = read_text(path, MOST_MEGABYTES)
     try:
         return yaml.load(text, _Loader)
@@ -40,6 +40,9 @@ class _Loader(yaml.SafeLoader):
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
+        if getattr(index, "value", None) == "classes" and isinstance(node, yaml.SequenceNode):
+            for name in (entry for entry in node.value if isinstance(entry, yaml.ScalarNode)):
+                name.tag = self.DEFAULT_SCALAR_TAG
         if alias:
             self._count_all(node, self.depth)
         else:

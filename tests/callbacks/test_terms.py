@@ -71,6 +71,22 @@ def test_the_teacher_sees_each_view_once(defects, trained, tmp_path, augmentatio
     assert (tmp_path / "a.ckpt").stat().st_size < 1.1 * trained.stat().st_size
 
 
+def test_stored_logits_do_not_depend_on_the_batch_that_met_them_first(defects, trained, tmp_path):
+    class Noting(TeacherKL):
+        def _recall(self, batch):
+            logits = super()._recall(batch)
+            found[-1].update(zip(batch.indices.tolist(), logits.tolist(), strict=True))
+            return logits
+
+    found = []
+    for batch_size in (2, 45):
+        found.append({})
+        data = ClassificationData(defects, quality=10, batch_size=batch_size)
+        trainer = quiet_trainer(tmp_path, callbacks=[Noting()], max_epochs=1)
+        trainer.fit(Classification(weights=trained), data)
+    assert len(found[0]) == 44 and found[0].items() <= found[1].items()
+
+
 def test_a_callback_used_again_forgets_its_first_teacher(defects, tmp_path):
     teacher, classes = Checked(), ["crazing", "pitting", "scratch", "stain"]
     for _ in range(2):

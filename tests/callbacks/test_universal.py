@@ -5,10 +5,12 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import pillow_jpeg, vcm, weights_in
+from tests.support import pillow_jpeg, quiet_trainer, vcm, weights_in
 from vcm_lightning.datamodules import ClassificationData
-from vcm_lightning.metrics.outcomes import load_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.networks.weights import read_weights
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.tasks import Classification
 
 QUALITIES = 60, 3
 
@@ -61,6 +63,18 @@ def test_a_test_uses_each_qualitys_statistics(last, defects, tmp_path):
         checkpoint["state_dict"][f"model.network.{name}"] = tensor
     for_three = losses(checkpoint, "for_three")
     assert whole[1] == for_three[1] and whole[0] != for_three[0]
+
+
+def test_statistics_serve_only_the_codec_that_they_were_measured_for(last, defects):
+    task, data = Classification(weights=last), ClassificationData(defects, "avc", qualities=[3, 50])
+    trainer = quiet_trainer(last.parent)
+    with pytest.warns(match="are for jpeg, so avc meets the final weights"):
+        trainer.test(task, data, verbose=False)
+    assert task.model_for(3) is task.model_for(50) is task.model
+    # JPEG's best is its highest number, and AVC's its lowest.
+    statistics = read_weights(last).statistics[60]
+    pristine = task.model_for(PRISTINE).network.state_dict()
+    torch.testing.assert_close({name: pristine[name] for name in statistics}, statistics)
 
 
 def test_resuming_gives_the_same_statistics(last, defects, trained, tmp_path):

@@ -3,10 +3,11 @@
 import os
 import re
 
+import av
 import numpy as np
 import pytest
 
-from vcm_lightning.codecs import Avc, Hevc, Vvc, annexb, create_codec
+from vcm_lightning.codecs import Avc, Hevc, Vvc, annexb, create_codec, video, x26x
 from vcm_lightning.codecs.planes import Layout, Source
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import with_planes
@@ -153,3 +154,20 @@ def test_a_pyav_without_the_encoder_says_what_to_install(photo, monkeypatch):
     monkeypatch.setattr(Hevc, "encoder", "absent")
     with pytest.raises(VcmError, match="libabsent: pip install"):
         Hevc().encode(photo, 32)
+
+
+@pytest.mark.parametrize("kind", [Avc, Hevc])
+def test_ffmpeg_knows_every_option(kind, photo, monkeypatch):
+    """It passes over unknown ones: with a warning for the encoder's own, and else in silence."""
+    contexts, real = [], video.open_context
+    for module in (video, x26x):
+        monkeypatch.setattr(
+            module, "open_context", lambda *args: contexts.append(real(*args)) or contexts[-1]
+        )
+    av.logging.set_level(av.logging.WARNING)
+    try:
+        with av.logging.Capture() as logs:
+            kind().decode(kind().encode(photo[:24, :24], 32))
+    finally:
+        av.logging.set_level(None)
+    assert not logs and [context.options for context in contexts] == [{}, {}]

@@ -12,7 +12,7 @@ from PIL import Image
 from tests.support import results, vcm
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.deploy import Receiver, Sender
-from vcm_lightning.metrics.outcomes import load_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes
 
 
 def sweep(defects, trained, folder, *options):
@@ -109,6 +109,18 @@ def test_inputs_with_one_stem_never_overwrite_each_other(bundle, tested, tmp_pat
 
 def test_export_keeps_out_of_a_folder_in_use(study, bundle):
     vcm("export", study, "--quality 5 --out", bundle).refused(bundle, "not empty")
+
+
+def test_an_interrupted_export_runs_again_but_spares_other_weights(study, bundle, tmp_path):
+    weights = Path(shutil.copy(bundle / "weights.safetensors", tmp_path))
+    whole = weights.read_bytes()
+    weights.write_bytes(b"the user's own")
+    vcm("export", study, "--quality 20 --out", tmp_path).refused(tmp_path, "not empty")
+    assert weights.read_bytes() == b"the user's own"
+    weights.write_bytes(whole)
+    (tmp_path / ".0123.partial").write_text("{")
+    vcm("export", study, "--quality 20 --out", tmp_path).succeeded()
+    assert {path.name for path in tmp_path.iterdir()} == {"bundle.json", "weights.safetensors"}
 
 
 def test_a_bundle_cannot_name_a_program_to_run(bundle, tested, tmp_path):

@@ -11,7 +11,7 @@ from pycocotools.cocoeval import COCOeval
 from vcm_lightning.datasets.listing import Boxes
 from vcm_lightning.metrics import precision
 from vcm_lightning.metrics.detections import DetectionOutcome
-from vcm_lightning.metrics.outcomes import load_outcomes, save_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes, save_outcomes
 from vcm_lightning.metrics.scores import SCORINGS, TITLES
 
 METRICS = list(SCORINGS["detection"].metrics)

@@ -7,7 +7,8 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torchmetrics.functional import classification as theirs
 
 from vcm_lightning.metrics.fidelity import fidelity_matrices
-from vcm_lightning.metrics.outcomes import Outcome, load_outcomes, save_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes, save_outcomes
+from vcm_lightning.metrics.outcomes import Outcome
 
 PAIRS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=60)
 

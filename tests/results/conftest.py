@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from vcm_lightning.files import write_json
-from vcm_lightning.metrics.outcomes import Outcome, save_outcomes
+from vcm_lightning.metrics.outcome_file import save_outcomes
+from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.results.records import Records, Run
 
 

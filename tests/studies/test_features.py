@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.support import results, summary, vcm
-from vcm_lightning.metrics.outcomes import load_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.results.records import Records
 
 QUICK = "--qualities [22,42] --max_epochs 4 --channels 12"

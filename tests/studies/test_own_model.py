@@ -1,5 +1,9 @@
 """A classifier from elsewhere, with its classes in another order than the folders'."""
 
+import json
+import os
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -69,3 +73,29 @@ def test_nothing_is_guessed(network, defects, tmp_path, stated, named):
         named
     )
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_names_that_yaml_takes_for_other_things_stay_names(network, defects, tmp_path, in_a_file):
+    names = ["no", "010", "null", "1.50"]
+    for old, new in zip(CLASSES, names, strict=True):
+        shutil.copytree(defects / old, tmp_path / "data" / new)
+    listed, study = f"[{','.join(names)}]", tmp_path / "study"
+    (tmp_path / "study.yaml").write_text(f"classes: {listed}")
+    given = ("--config", tmp_path / "study.yaml") if in_a_file else (f"--classes={listed}",)
+    vcm(
+        *("study sweep --qualities [50] --input_size 48 --mean [0.5] --std [0.25]", *given),
+        *(*saved(network, tmp_path / "own.pth"), "--data", tmp_path / "data", "--out", study),
+    ).succeeded()
+    assert json.loads((study / "study.json").read_text())["card"]["classes"] == names
+    assert float(results(study, split="test", quality="50", metric="top1")[0]["value"]) > 0.5
+
+
+def test_other_weights_under_the_same_name_are_refused(network, defects, tmp_path):
+    path = tmp_path / "own.safetensors"
+    command = "study sweep --qualities [50]", STATED, *saved(network, path), "--data", defects
+    vcm(*command, "--out", tmp_path / "study").succeeded()
+    before = path.stat()
+    saved(Cnn3(4, planes=1), path)
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    vcm(*command, "--out", tmp_path / "study").refused("weights changed")

@@ -13,6 +13,8 @@ import torch
 from PIL import Image
 
 from tests.support import pillow_jpeg, results, summary, vcm
+from vcm_lightning.codecs.ladder import Rung
+from vcm_lightning.results.senders import sender_label
 from vcm_lightning.studies.shrink.tables import fitted_tables, sensitivities
 from vcm_lightning.studies.steps import Steps
 
@@ -147,3 +149,12 @@ def test_tables_are_finest_where_the_network_looks():
     luma, chroma = fitted_tables(sensitivities(gradient.double(), (32, 16)))
     assert np.argmin(luma) == 3  # Three half-waves across, and none down.
     assert 10 * luma[3] < min(np.delete(luma, 3).min(), min(chroma))
+
+
+def test_only_tables_that_the_search_made_are_called_fitted():
+    given, other = ([list(range(low, low + 64))] * 2 for low in (1, 2))
+    labels = [
+        sender_label(Rung("jpeg", 30, {"tables": tables}), {"tables": given})
+        for tables in (given, other, None)
+    ]
+    assert labels == ["jpeg at Q 30 (given tables)", "jpeg at Q 30 (fitted tables)", "jpeg at Q 30"]

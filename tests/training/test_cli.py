@@ -164,6 +164,8 @@ def test_a_timm_network_trains_on_grey_data(defects):
             "--data.quality 5 --data.workers 1",
             "gave up",
         ),
+        ("fit --model.network.class_path tests.support.GreedyNetwork", "out of memory"),
+        ("fit --trainer.default_root_dir caf\udce9", r"caf\xe9: the name is not UTF-8"),
         ("test --ckpt_path last", "last.ckpt"),
         ("test", "has not learnt"),
     ],
@@ -181,6 +183,30 @@ def test_a_damaged_image_is_named_before_anything_is_written(defects, content):
     damaged.write_bytes(content(damaged.read_bytes()))
     vcm("fit --model.network cnn3 --data.root data").refused(damaged)
     assert not Path("lightning_logs").exists()
+
+
+@pytest.mark.parametrize(
+    ("step", "options"),
+    [
+        (12, "--trainer.limit_val_batches 0"),
+        (12, ""),
+        (10, "--trainer.callbacks+=SaveInLongEpochs --trainer.callbacks.steps 4"),
+    ],
+)
+def test_spoilt_weights_never_replace_the_last_good_checkpoint(defects, step, options):
+    spoil = f"--trainer.callbacks+=tests.support.SpoilWeights --trainer.callbacks.step {step}"
+    fit = "fit --model.network cnn3 --data.batch_size 8 --trainer.max_epochs 2 --data.root"
+    vcm(fit, defects, spoil, options).refused("not finite in epoch 1")
+    [last] = Path().rglob("last.ckpt")
+    assert torch.load(last)["global_step"] == 6
+    assert all(tensor.isfinite().all() for tensor in weights_in(last).values())
+
+
+def test_outputs_that_are_not_finite_get_no_score(defects, trained):
+    checkpoint = torch.load(trained)
+    checkpoint["state_dict"]["model.network.classifier.0.bias"][0] = torch.nan
+    torch.save(checkpoint, "spoilt.ckpt")
+    vcm("test --ckpt_path spoilt.ckpt --data.root", defects).refused("spoilt.ckpt", "not finite")
 
 
 def test_a_checkpoint_that_does_not_fit_is_named(defects, trained):

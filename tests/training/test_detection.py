@@ -7,7 +7,7 @@ import torch
 from tests.support import quiet_trainer, vcm, weights_in
 from vcm_lightning.callbacks import Stability, TeacherKL
 from vcm_lightning.datamodules import DetectionData
-from vcm_lightning.metrics.outcomes import load_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.tasks import Detection, FeatureCoding
 
 TASK = "--model Detection --data DetectionData"

@@ -37,8 +37,7 @@ def test_a_fit_resumes_inside_a_long_epoch(defects, trained, tmp_path, options, 
     fit(defects, trained, parts, *often, crash, "--trainer.callbacks.batch 5", **how).refused()
     assert torch.load(next(parts.rglob("last.ckpt")))["global_step"] == 6 * epoch + 4
     fit(defects, trained, parts, *often, "--ckpt_path last", **how).succeeded()
-    rounding = 1e-6 if how["process"] else 0  # Two ranks can differ in the last bit.
-    torch.testing.assert_close(kept(parts), kept(whole), rtol=0, atol=rounding)
+    torch.testing.assert_close(kept(parts), kept(whole), rtol=0, atol=0)
 
 
 def test_max_steps_does_not_make_a_resumed_fit_skip_an_epoch(defects, trained, tmp_path):

@@ -5,8 +5,13 @@ import sys
 from argparse import ArgumentError
 
 from vcm_lightning import __version__
-from vcm_lightning.cli.process import import_for_good, keep_freed_memory, quieten_threads
-from vcm_lightning.errors import VcmError, report
+from vcm_lightning.cli.process import (
+    import_for_good,
+    keep_freed_memory,
+    quieten_pillow,
+    quieten_threads,
+)
+from vcm_lightning.errors import VcmError, is_out_of_memory, report
 from vcm_lightning.stopping import Stopped, has_parent_command, stop_on_signals
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
@@ -42,6 +47,7 @@ def main(args: list[str] | None = None) -> int:
             keep_freed_memory()
             stop_on_signals()
             quieten_threads()
+            quieten_pillow()
         module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
         return getattr(module, command)(options) or 0
     except KeyboardInterrupt:
@@ -70,7 +76,11 @@ def _explain(error: BaseException) -> str | None:
         cause = cause.__cause__
     if isinstance(error, ArgumentError):
         lines = (_PARSER_JARGON.sub("", line).strip() for line in str(error).splitlines())
-        return "; ".join(dict.fromkeys(filter(None, lines))).replace(":;", ":")[:_LONGEST_MESSAGE]
+        message = "; ".join(dict.fromkeys(filter(None, lines))).replace(":;", ":")
+        hint = "; put each name in quotes" * ('"classes": Expected a str' in message)
+        return message[:_LONGEST_MESSAGE] + hint
+    if is_out_of_memory(error):
+        return "out of memory; lower the batch_size, or shrink the images with send_size"
     if isinstance(error, UnicodeDecodeError):
         return f"a config file is not in this system's encoding, {error.encoding}"
     if isinstance(error, OSError):

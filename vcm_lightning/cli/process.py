@@ -6,6 +6,7 @@ import os
 import platform
 import sys
 import threading
+import warnings
 from importlib import import_module
 from types import ModuleType
 
@@ -41,6 +42,11 @@ def quieten_threads() -> None:
     """TensorBoard's writer hands a full disk's error to the main thread, and also dies of it."""
     usual = threading.excepthook
     threading.excepthook = lambda end: None if issubclass(end.exc_type, OSError) else usual(end)
+
+
+def quieten_pillow() -> None:
+    """It warns of images that are within our own limit."""
+    warnings.filterwarnings("ignore", "Image size .* decompression bomb", module="PIL")
 
 
 def _has_glibc() -> bool:

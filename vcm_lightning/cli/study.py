@@ -1,7 +1,6 @@
 """`vcm study NAME_OR_YAML`."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from vcm_lightning.cli.process import import_for_good
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
 from vcm_lightning.studies.options import PROCEDURES, StudyOptions
+from vcm_lightning.words import prepared
 from vcm_lightning.yaml_file import read_yaml
 
 
@@ -18,7 +18,7 @@ def study(options: list[str]) -> None:
     parser.usage = f"vcm study {{{','.join(PROCEDURES)}}}|YAML --data DIR --out DIR [OPTIONS]"
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(StudyOptions)
-    options = _with_configs_read(options)
+    options = prepared(options, lambda path: _inline(read_yaml(path), path))
     if options and not options[0].startswith("-"):
         options = [*_named(options[0]), *options[1:]]
     # A bare flag, as users type it; jsonargparse wants a value for a bool.
@@ -45,22 +45,8 @@ def _named(name: str) -> list[str]:
     return ["--config", _inline(content, path)]
 
 
-def _with_configs_read(options: list[str]) -> list[str]:
-    """Given the path, jsonargparse would read it in the locale's encoding, and without limits."""
-    words = [
-        part
-        for word in options
-        for part in (word.split("=", 1) if word.startswith("--config=") else [word])
-    ]
-    return [
-        _inline(read_yaml(Path(word)), Path(word))
-        if before == "--config" and os.path.isfile(word)  # noqa: PTH113  Long text is no error.
-        else word
-        for before, word in zip(["", *words], words, strict=False)
-    ]
-
-
 def _inline(content: Any, path: Path) -> str:
+    """Given the path, jsonargparse would read it in the locale's encoding, and without limits."""
     if not isinstance(content, dict):
         raise VcmError(f"{path}: needs lines such as `network: cnn3`")
     try:

@@ -7,11 +7,12 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import features
 
 from vcm_lightning.codecs.base import QualityScale
+from vcm_lightning.codecs.markers import header_segments
 from vcm_lightning.codecs.pillow import PillowCodec
 from vcm_lightning.errors import VcmError
 
 _STEPS = 64
-_JFIF, _SCAN = 0xE0, 0xDA
+_JFIF, _SCAN = b"\xff\xe0", b"\xff\xda"
 
 
 class Jpeg(PillowCodec):
@@ -91,12 +92,10 @@ def _are_tables(tables: Any) -> bool:
 
 def _compacted(stream: bytes) -> bytes:
     """Without JFIF's segment, which T.81 does not ask for, and with like tables in one segment."""
-    segments: dict[int, bytes] = {}
-    start = 2
-    while (marker := stream[start + 1]) != _SCAN:
-        end = start + 2 + int.from_bytes(stream[start + 2 : start + 4])
-        segments[marker] = segments.get(marker, b"") + stream[start + 4 : end]
-        start = end
-    del segments[_JFIF]
-    header = (bytes([0xFF, m]) + (len(s) + 2).to_bytes(2) + s for m, s in segments.items())
-    return stream[:2] + b"".join(header) + stream[start:]
+    segments, scan = header_segments(stream, _SCAN)
+    joined: dict[bytes, bytes] = {}
+    for segment in segments:
+        joined[segment[:2]] = joined.get(segment[:2], b"") + segment[4:]
+    del joined[_JFIF]
+    header = (marker + (len(body) + 2).to_bytes(2) + body for marker, body in joined.items())
+    return stream[:2] + b"".join(header) + scan

@@ -27,24 +27,6 @@ class Rung:
         codec = ALL_CODECS[self.codec](**self.settings)
         return Shrunk(codec, self.factor, self.grey) if self.factor != 1 or self.grey else codec
 
-    @property
-    def label(self) -> str:
-        """Such as "jpeg at Q 30", with whatever else sets it apart."""
-        plain = f"{self.codec} at {ALL_CODECS[self.codec].scale.label(self.quality)}"
-        return f"{plain} ({', '.join(self.changes)})" if self.changes else plain
-
-    @property
-    def changes(self) -> list[str]:
-        steps = {step for table in self.settings.get("tables") or () for step in table}
-        named = {
-            f"scale {self.factor:.3g}": self.factor != 1,
-            "grey": self.grey,
-            "4:4:4": self.settings.get("subsampling") == "4:4:4",
-            f"{'flat' if len(steps) == 1 else 'fitted'} tables": bool(steps),
-            "compact": self.settings.get("compact"),
-        }
-        return [name for name, applies in named.items() if applies]
-
 
 class Ladder(Codec):
     """Its qualities number the rungs, from 0.

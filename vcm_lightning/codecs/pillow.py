@@ -11,6 +11,7 @@ from PIL import Image, UnidentifiedImageError, features
 
 from vcm_lightning import images
 from vcm_lightning.codecs.base import Codec, QualityScale
+from vcm_lightning.codecs.markers import header_segments
 from vcm_lightning.errors import VcmError, first_line
 
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
@@ -113,13 +114,8 @@ class Jpeg2000(PillowCodec):
     def _encode(self, image: NDArray, quality: int) -> bytes:
         """OpenJPEG signs the main header with a comment, which no option turns off."""
         stream = super()._encode(image, quality)
-        start = 2
-        while (marker := stream[start : start + 2]) not in (self._START_OF_TILE, b""):
-            end = start + 2 + int.from_bytes(stream[start + 2 : start + 4])
-            if marker == self._COMMENT:
-                return stream[:start] + stream[end:]
-            start = end
-        return stream
+        segments, tiles = header_segments(stream, self._START_OF_TILE)
+        return stream[:2] + b"".join(s for s in segments if s[:2] != self._COMMENT) + tiles
 
 
 class Webp(PillowCodec):

@@ -18,6 +18,11 @@ BLANK: Planes = [np.zeros((SMALLEST_SIDE, SMALLEST_SIDE), np.uint16)]
 # Full-range BT.601, as in JPEG.
 _RED, _GREEN, _BLUE = 0.299, 0.587, 0.114
 _CB_SPAN, _CR_SPAN = 2 * (1 - _BLUE), 2 * (1 - _RED)
+YCBCR_TO_RGB = (
+    (1, 0, _CR_SPAN),
+    (1, -_BLUE * _CB_SPAN / _GREEN, -_RED * _CR_SPAN / _GREEN),
+    (1, _CB_SPAN, 0),
+)
 
 
 class Source(Enum):

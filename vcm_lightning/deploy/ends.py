@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 
 from vcm_lightning.card import Card
 from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, Bundle
-from vcm_lightning.errors import VcmError
-from vcm_lightning.images import size_of, with_planes
+from vcm_lightning.errors import VcmError, is_out_of_memory
+from vcm_lightning.images import size_of
 
 if TYPE_CHECKING:
     from vcm_lightning.networks.models import Model
@@ -47,8 +47,8 @@ class Sender:
         pixels = self.bundle.framing.apply(pixels)
         if not self.bundle.card.bridge:
             return self.codec.encode(pixels, self.bundle.rung.quality)
-        job = self._model.send(pixels), size_of(pixels), self.bundle.rung.quality
-        return self._coder.encode_all([job], cache=False)[0]
+        maps = self._model.send(pixels)
+        return self._coder.encode(maps, size_of(pixels), self.bundle.rung.quality)
 
 
 class Receiver:
@@ -70,17 +70,13 @@ class Receiver:
             return self._labels(_within_limit(stream))
 
     def _labels(self, stream: bytes) -> NDArray:
-        import torch
-
         if self.bundle.card.bridge:
             maps, size = self._coder.decode(stream)
-            labels = cast("SplitDetector", self.model).receive([maps], size)
+            [labels] = cast("SplitDetector", self.model).receive([maps], size)
         else:
-            image = with_planes(self.codec.decode(stream), self.bundle.rule.planes)
-            with torch.no_grad():
-                labels = self.model.predict(torch.tensor(self.bundle.card.receive(image))[None])
-            size = size_of(image)
-        return self.model.located(labels[0].numpy(), size)
+            image = self.codec.decode(stream)
+            labels, size = self.model.predict_one(image, self.bundle.rule.planes), size_of(image)
+        return self.model.located(labels.numpy(), size)
 
     def predict(self, stream: bytes) -> Any:
         """The class's name, a mask of indices into `classes`, or a list of detections."""
@@ -102,7 +98,7 @@ def _within_memory(source: object) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        if isinstance(error, RuntimeError) and "allocate memory" not in str(error):  # Torch's.
+        if not is_out_of_memory(error):
             raise
         raise VcmError(f"{source} is too large for the memory that there is") from None
 

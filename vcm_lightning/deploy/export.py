@@ -6,7 +6,7 @@ from safetensors.torch import save
 
 from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import write_bytes
+from vcm_lightning.files import PARTIAL_FILES, remove_partial_files, write_bytes
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
@@ -19,8 +19,10 @@ def export_bundle(
     advisor: Advisor, point: Point, folder: Path, onnx: bool, data: str | None
 ) -> str:
     """Writes the bundle, and returns the advice that goes with it."""
-    if folder.exists() and any(folder.iterdir()):
-        raise VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
+    present = [path for path in folder.glob("*") if not path.match(PARTIAL_FILES)]
+    in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
+    if any(path.name not in (SAFETENSORS, ONNX) for path in present):
+        raise in_use
     records = advisor.records
     if onnx and records.manifest["settings"]["task"] == "detection":
         raise VcmError("onnx: a detector cannot be exported as ONNX")
@@ -34,6 +36,9 @@ def export_bundle(
         files[SAFETENSORS] = save(state)
         if onnx or not model.card.rebuildable:
             files[ONNX] = export_onnx(model.network, model.card)
+    if any(path.read_bytes() != files.get(path.name) for path in present):
+        raise in_use  # Else they are from this same export, which was interrupted.
+    remove_partial_files(folder)
     run, facts = point.record.run, records.manifest["data"]
     measured = {
         "advice": advice,

@@ -10,11 +10,10 @@ from vcm_lightning.codecs.base import FRAME_WHITE, Codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features.header import IDENTITY_BYTES, Header, split
 from vcm_lightning.features.packing import Packing, Shape
+from vcm_lightning.images import Size
 
 Maps = list[NDArray[np.float32]]
 """One image's feature maps, each channels × height × width."""
-Size = tuple[int, int]
-"""An image's width and height."""
 
 
 class FeatureCoder:
@@ -43,6 +42,10 @@ class FeatureCoder:
     def frame(self, maps: Maps) -> NDArray[np.uint16]:
         """The packed 10-bit frame, as it enters the codec."""
         return _to_frame(maps, self._limits_of(maps))
+
+    def encode(self, maps: Maps, size: Size, quality: int) -> bytes:
+        """As a sender does: one image's stream, never from the cache."""
+        return self.encode_all([(maps, size, quality)], cache=False)[0]
 
     def encode_all(self, jobs: Sequence[tuple[Maps, Size, int]], cache: bool = True) -> list[bytes]:
         """The stream of each (maps, image size, quality). Many at once cost less for each."""

@@ -1,23 +1,17 @@
 """What became of each image at one quality. Every figure and interval follows from this."""
 
-import json
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, Self
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import check_version, replacing
 from vcm_lightning.metrics.precision import Rankings
 from vcm_lightning.metrics.scores import SCORINGS, Counts, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 
-FORMAT_VERSION = 1
 Integers = NDArray[np.int64]
 _PER_IMAGE = ("images", "pixels", "bits", "header_bits")
 
@@ -100,44 +94,3 @@ class Outcome:
         shape = len(self.images), len(self.classes)
         entries = (count * (truth == predicted), truth), (count, truth), (count, predicted)
         return [csr_array((values, (row, column)), shape) for values, column in entries]
-
-
-def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
-    header = {
-        "format_version": FORMAT_VERSION,
-        "task": outcomes[0].task,
-        "classes": outcomes[0].classes,
-        "qualities": [outcome.quality for outcome in outcomes],
-        "losses": {outcome.quality: outcome.loss for outcome in outcomes},
-    }
-    names = _arrays(type(outcomes[0]))
-    arrays = {f"{o.quality}/{name}": getattr(o, name) for o in outcomes for name in names}
-    with replacing(path) as file:
-        np.savez_compressed(file, header=json.dumps(header), **arrays)
-
-
-def load_outcomes(path: Path) -> dict[int, Outcome]:
-    from vcm_lightning.metrics.detections import DetectionOutcome  # It imports this module.
-
-    try:
-        with np.load(path) as stored:
-            header = json.loads(str(stored["header"]))
-            check_version(header, FORMAT_VERSION, path)
-            task, classes = header["task"], tuple(header["classes"])
-            kind = DetectionOutcome if task == "detection" else Outcome
-            return {
-                q: kind(
-                    *(task, classes, q),
-                    *(stored[f"{q}/{name}"] for name in _arrays(kind)),
-                    loss=header.get("losses", {}).get(str(q)),
-                )
-                for q in header["qualities"]
-            }
-    except (BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise VcmError(
-            f"{path}: damaged; delete it to measure again ({first_line(error)})"
-        ) from error
-
-
-def _arrays(kind: type[Outcome]) -> list[str]:
-    return [f.name for f in fields(kind) if f.name not in ("task", "classes", "quality", "loss")]

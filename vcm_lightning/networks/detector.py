@@ -12,8 +12,8 @@ from torch.nn.utils.rnn import pad_sequence
 from vcm_lightning.batch import Batch
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.drawing import outlined
-from vcm_lightning.images import Pixels
-from vcm_lightning.networks.faster_rcnn import FasterRcnn, Lesson, Pyramid, Size
+from vcm_lightning.images import Pixels, Size
+from vcm_lightning.networks.faster_rcnn import FasterRcnn, Lesson, Pyramid
 from vcm_lightning.networks.models import Model, SaveFile
 
 LEAST_DRAWN_SCORE = 0.5

@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcm_lightning.images import resize
-from vcm_lightning.networks.faster_rcnn import Design, FasterRcnn, Size, resnet_backbone
+from vcm_lightning.images import Size, resize
+from vcm_lightning.networks.faster_rcnn import Design, FasterRcnn, resnet_backbone
 from vcm_lightning.networks.regions import ExactAnchors, Pooler
 from vcm_lightning.networks.renaming import renamed
 

@@ -16,11 +16,10 @@ from torchvision.models.detection.roi_heads import RoIHeads, fastrcnn_loss
 from torchvision.models.detection.rpn import RegionProposalNetwork
 from torchvision.ops import FeaturePyramidNetwork
 
+from vcm_lightning.images import Size
 from vcm_lightning.networks.hub import timm_network
 from vcm_lightning.networks.regions import POOLED_SIDE, STRIDES, ExactAnchors, Pooler, ProposalHead
 
-Size = tuple[int, int]
-"""Width and height."""
 Pyramid = list[Tensor]
 """P2 to P5, each N × channels × height × width."""
 

@@ -50,6 +50,11 @@ class Model(nn.Module, ABC):
     def predict(self, images: Tensor) -> Tensor:
         """The labels of each image."""
 
+    @torch.no_grad()
+    def predict_one(self, decoded: Pixels, planes: int) -> Tensor:
+        """As a receiver does. `planes` are those that were sent; a decoder may give others."""
+        return self.predict(torch.tensor(self.card.receive(with_planes(decoded, planes)))[None])[0]
+
     @abstractmethod
     def logits(self, images: Tensor, batch: Batch) -> Tensor:
         """For another version of the batch's images: what a training step's logits compare with."""
@@ -125,4 +130,4 @@ class Segmenter(Labeller):
         return save(".png", palette_png(labels, len(self.card.classes)))
 
     def illustrate(self, image: Pixels, labels: NDArray) -> Pixels:
-        return np.concatenate([with_planes(image, 3), overlay(image, labels)])
+        return np.concatenate([with_planes(image, 3), overlay(image, labels, self.card.classes)])

@@ -13,9 +13,9 @@ from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features import FeatureCoder, Maps
-from vcm_lightning.images import Pixels, size_of
+from vcm_lightning.images import Pixels, Size, size_of
 from vcm_lightning.networks.detector import Detector
-from vcm_lightning.networks.faster_rcnn import Pyramid, Size
+from vcm_lightning.networks.faster_rcnn import Pyramid
 from vcm_lightning.networks.msfc import BRIDGES, Bridge, LevelSizes
 
 BRIDGE_PREFIX = "bridge."

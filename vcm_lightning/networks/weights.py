@@ -37,6 +37,7 @@ class Weights:
     Attributes:
         specialists: Files beside this one whose weights serve one quality each.
         statistics: For each of some qualities, the tensors that replace those of `state` there.
+        codec: The `name` of the codec whose qualities those are, and its `best` quality.
     """
 
     path: Path
@@ -44,6 +45,7 @@ class Weights:
     stated: dict[str, Any] = field(default_factory=dict)
     specialists: dict[int, Path] = field(default_factory=dict)
     statistics: dict[int, dict[str, Tensor]] = field(default_factory=dict)
+    codec: dict[str, Any] | None = None
 
     def by_quality(self) -> dict[int, "Weights"]:
         """For the qualities that have weights or statistics of their own."""
@@ -111,9 +113,12 @@ def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
         for key, tensor in checkpoint["state_dict"].items()
         if key.startswith(NETWORK_PREFIX)
     }
-    listed = checkpoint["vcm"].get("specialists", {})
+    ours = checkpoint["vcm"]
+    listed = ours.get("specialists", {})
     specialists = {quality: path.with_name(Path(name).name) for quality, name in listed.items()}
-    return Weights(path, state, vars(card), specialists, checkpoint["vcm"].get("statistics", {}))
+    return Weights(
+        path, state, vars(card), specialists, ours.get("statistics", {}), ours.get("codec")
+    )
 
 
 def _recognised(state: dict[str, Tensor], path: Path) -> Weights:

@@ -26,6 +26,9 @@ class Table:
     rows: list[list[str | Cell]]
     folded: bool = False
 
+    def is_prose(self, column: int) -> bool:
+        return all(getattr(row[column], "prose", False) for row in self.rows)
+
 
 @dataclass(frozen=True)
 class Picture:

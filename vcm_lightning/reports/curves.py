@@ -41,9 +41,9 @@ def rate_section(comparison: Comparison) -> Section:
         ours = {e.procedure: points for e, points in means.items() if e.codec == codec}
         for name in (SHRINK, COMPACT_ANCHOR):  # Their senders are described further down.
             ours.pop(name, None)
-        qualities = [PRISTINE, *records.qualities(codec)]
-        header = [codec, *(records.setting(codec, quality) for quality in qualities)]
         for name, (column, digits) in columns.items() if ours else ():
+            qualities = [PRISTINE] * (column == _SCORE) + records.qualities(codec)
+            header = [codec, *(records.setting(codec, quality) for quality in qualities)]
             rows: list[list[str | Cell]] = [
                 [procedure, *(_figure(points.get(q), column, digits) for q in qualities)]
                 for procedure, points in ours.items()
@@ -56,8 +56,7 @@ def rate_section(comparison: Comparison) -> Section:
 
 
 def _figure(point: tuple[float, ...] | None, column: int, digits: int) -> str:
-    """A pristine point has no rate."""
-    return f"{point[column]:.{digits}f}" if point and (point[_RATE] or column == _SCORE) else ""
+    return f"{point[column]:.{digits}f}" if point else ""
 
 
 def _plot_rates(

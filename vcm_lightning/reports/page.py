@@ -14,6 +14,7 @@ from vcm_lightning.reports.curves import rate_section, saving_section
 from vcm_lightning.reports.shrink import shrink_sections
 from vcm_lightning.reports.split import detection_section, split_sections
 from vcm_lightning.reports.steel import steel_sections
+from vcm_lightning.results.causes import Cause
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import FORMAT_VERSION, Records
 from vcm_lightning.wording import data_notes, in_points
@@ -21,13 +22,13 @@ from vcm_lightning.wording import data_notes, in_points
 MOST_CLASSES = 30
 
 
-def render_page(comparison: Comparison, advice: str) -> str:
+def render_page(comparison: Comparison, causes: list[Cause], advice: str) -> str:
     records = comparison.records
     settings = records.manifest["settings"]
     sections = [
         rate_section(comparison),
         saving_section(comparison),
-        *shrink_sections(comparison),
+        *shrink_sections(comparison, causes),
         *(steel_sections(comparison) if settings["study"] == "steel" else ()),
         detection_section(comparison) if settings["task"] == "detection" else None,
         *split_sections(records),

@@ -38,8 +38,10 @@ def plot(pictures: list[Picture], caption: str, x_label: str, y_label: str) -> I
         axes.grid(alpha=0.3)
         yield axes
         if labels := axes.get_legend_handles_labels()[1]:
-            columns = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 12))
-            figure.legend(loc="outside lower center", ncols=columns, frameon=False, fontsize=9)
+            columns = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 14))
+            figure.legend(
+                loc="outside lower center", ncols=columns, frameon=False, fontsize=9, handlelength=3
+            )
         file = BytesIO()
         figure.savefig(file, format="svg", metadata={"Date": None})
     pictures.append(Picture.of(caption, file.getvalue(), "svg+xml"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from vcm_lightning.files import write_bytes, write_csv, write_json
 from vcm_lightning.reports.page import render_page
-from vcm_lightning.results.causes import causes_of
+from vcm_lightning.results.causes import Cause, causes_of
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.records import Point, Records
@@ -20,6 +20,7 @@ def publish(records: Records) -> Path:
     if not records.points("test"):
         raise records.unfinished()
     comparison = Comparison(records)
+    causes = causes_of(comparison)
     advice = Advisor(records, None, None, records.in_float32).advice()
     write_csv(records.folder / "results.csv", _result_rows(records))
     for entry, curves in comparison.curves.items():
@@ -28,9 +29,9 @@ def publish(records: Records) -> Path:
             write_csv(path, [row for point in curve for row in _rows(records, point, "test")])
             if records.manifest["settings"]["task"] == "detection":
                 write_csv(path.parent / "compressai_vision" / path.name, _mpeg_rows(records, curve))
-    write_json(records.folder / "summary.json", _summary(comparison, advice))
+    write_json(records.folder / "summary.json", _summary(comparison, causes, advice))
     path = records.folder / "report.html"
-    write_bytes(path, render_page(comparison, advice).encode(errors="replace"))
+    write_bytes(path, render_page(comparison, causes, advice).encode(errors="replace"))
     return path
 
 
@@ -73,7 +74,7 @@ def _mpeg_rows(records: Records, curve: list[Point]) -> list[dict[str, Any]]:
     ]
 
 
-def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
+def _summary(comparison: Comparison, causes: list[Cause], advice: str) -> dict[str, Any]:
     records, manifest = comparison.records, comparison.records.manifest
 
     def figures(entry: Entry) -> dict[str, Any]:
@@ -90,9 +91,9 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
             **({"against_rival": _saving(rival)} if rival else {}),
         }
 
-    causes = {
+    by_cause = {
         cause.name: {"change_in_bits": cause.change_in_bits} | _saving(cause.saving)
-        for cause in causes_of(comparison)
+        for cause in causes
     }
     by_codec = {
         codec: {e.procedure: figures(e) for e in comparison.entries if e.codec == codec}
@@ -108,7 +109,7 @@ def _summary(comparison: Comparison, advice: str) -> dict[str, Any]:
             for name in dict.fromkeys(entry.procedure for entry in comparison.entries)
         },
         "codecs": {c: manifest["codecs"][c] | {"procedures": by_codec[c]} for c in records.codecs},
-        **({"causes": causes} if causes else {}),
+        **({"causes": by_cause} if causes else {}),
         "recommendation": advice,
         **{name: manifest[name] for name in ("data", "versions", "hardware")},
     }

@@ -14,11 +14,11 @@ from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.records import SEARCH, SHRINK, Records
 
 
-def shrink_sections(comparison: Comparison) -> Iterator[Section]:
+def shrink_sections(comparison: Comparison, steps: list[causes.Cause]) -> Iterator[Section]:
     entry = Entry(SHRINK, comparison.anchor.codec)
     if comparison.curves.get(entry):
         yield _front(comparison, entry)
-        yield _causes(comparison)
+        yield _causes(comparison, steps)
         yield _search(comparison.records)
 
 
@@ -28,7 +28,7 @@ def _front(comparison: Comparison, entry: Entry) -> Section:
     rows: list[list[str | Cell]] = [
         [
             records.heading(seeds[0]),
-            Cell(records.sender(seeds[0]).label, prose=True),
+            Cell(records.sender_label(records.sender(seeds[0])), prose=True),
             f"{seeds[0].outcome('test').bpp():.4f}",
             *(
                 f"{100 * np.mean([point.outcome(split).score(metric) for point in seeds]):.2f}"
@@ -47,8 +47,8 @@ def _front(comparison: Comparison, entry: Entry) -> Section:
     return Section("The front", [note], [Table("", header, rows)])
 
 
-def _causes(comparison: Comparison) -> Section:
-    metric, steps = comparison.records.scoring.curve, causes.causes_of(comparison)
+def _causes(comparison: Comparison, steps: list[causes.Cause]) -> Section:
+    metric = comparison.records.scoring.curve
     section = Section(
         "Where the gain comes from",
         [
@@ -81,7 +81,7 @@ def _causes(comparison: Comparison) -> Section:
 def _search(records: Records) -> Section:
     metric = records.scoring.curve
     tried = [
-        (Rung(**record.run.rungs[number]).label, outcome)
+        (records.sender_label(Rung(**record.run.rungs[number])), outcome)
         for record in records.all
         if record.run.procedure == SEARCH
         for number, outcome in record.outcomes("val").items()

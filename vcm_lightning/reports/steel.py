@@ -100,7 +100,7 @@ class _SteelTables:
             section.tables.append(replace(table, folded=metric != self.guard))
         metric = "precision" if "precision" in self.metrics else self.guard
         caption = "A line for each quality that a model was trained at"
-        with plot(section.pictures, caption, "Tested at", f"{TITLES[metric]} (%)") as axes:
+        with plot(section.pictures, caption, "Tested at quality", f"{TITLES[metric]} (%)") as axes:
             for series, (name, row) in enumerate(
                 zip(self.names, self._matrix(metric), strict=True)
             ):

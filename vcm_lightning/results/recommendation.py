@@ -92,10 +92,13 @@ class Advisor:
         worst_drop = min(reference, max(interval_around(drop, drops)[1], drop + unseen))
         sizes = outcome.bits / 8
         change = sizes.sum() / facts["file_bytes"][outcome.images].sum() - 1
+        other = self.reference.procedure != point.procedure
+        whose = f" for {self._model(self.reference)}" * other
         sentences = [
             f"Use {self._name(point)}, for {sent_size(self.records.manifest['data'])}.",
             f"On {count:,} test images, {self.title} is {percent(score)} (95% interval "
-            f"{percent(low)} to {percent(high)}), against {percent(reference)} on pristine images.",
+            f"{percent(low)} to {percent(high)}), against {percent(reference)}{whose} on "
+            "pristine images.",
             f"An image takes {sizes.mean():,.0f} bytes on average and "
             f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
             f"{'more' if change > 0 else 'less'} than the source files.",
@@ -146,11 +149,13 @@ class Advisor:
             )
 
     def _name(self, point: Point) -> str:
-        run, setting = point.record.run, self.records.setting
-        model = f"the {point.procedure} model"
-        if run.train_quality not in (None, self.records.sender(point).quality):
-            model += f" trained at {setting(run.codec, run.train_quality)}"
-        return f"{self.records.sender(point).label} with {model}"
+        return f"{self.records.sender_label(self.records.sender(point))} with {self._model(point)}"
+
+    def _model(self, point: Point) -> str:
+        run, model = point.record.run, f"the {point.procedure} model"
+        if run.train_quality in (None, self.records.sender(point).quality):
+            return model
+        return f"{model} trained at {self.records.setting(run.codec, run.train_quality)}"
 
     def _worst_class(self, outcome: Outcome, pristine: Outcome) -> str:
         name, per_class = self.records.scoring.per_class

@@ -13,10 +13,12 @@ from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_json, write_json
-from vcm_lightning.metrics.outcomes import Outcome, load_outcomes
+from vcm_lightning.metrics.outcome_file import load_outcomes
+from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.front import dominated
+from vcm_lightning.results.senders import sender_changes, sender_label
 
 FORMAT_VERSION, MANIFEST_VERSION = 1, 2
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
@@ -131,16 +133,21 @@ class Records:
             return Rung(**run.rungs[point.quality])
         return Rung(run.codec, point.quality, self.coding(run)["settings"])
 
+    def sender_label(self, sender: Rung) -> str:
+        return sender_label(sender, self.manifest["codecs"][sender.codec]["settings"])
+
     def labels(self, point: Point) -> dict[str, Any]:
         """The point as result files name it."""
         run, sender = point.record.run, self.sender(point)
+        coding = self.coding(replace(run, codec=sender.codec))
+        changes = sender_changes(sender, coding["settings"]) if run.rungs else []
         return {
             "procedure": point.procedure,
             "codec": sender.codec,
             "seed": run.seed,
-            "variant": "; ".join([run.variant, *sender.changes]) if run.rungs else run.variant,
+            "variant": "; ".join([run.variant, *changes]),
             "quality": quality_label(sender.quality),
-            "encoder": self.coding(replace(run, codec=sender.codec))["encoder"],
+            "encoder": coding["encoder"],
         }
 
     def heading(self, point: Point) -> str:

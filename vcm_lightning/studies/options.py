@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from vcm_lightning.card import check_channels
 from vcm_lightning.errors import VcmError
+from vcm_lightning.features import FeatureLoss
 
 PROCEDURES = {
     "sweep": ("baseline",),
@@ -40,7 +41,6 @@ ANCHORS = {
 }
 UNTRAINED = "baseline", "image_anchor", "feature_anchor"
 """Procedures that only test the weights that they are given."""
-FeatureLoss = Literal["detection", "reconstruction", "both"]
 # Passing these through would be silently overridden.
 _SET_BY_THE_STUDY = {
     "model": {"learning_rate", "weights"},

@@ -16,7 +16,15 @@ from vcm_lightning import __version__
 from vcm_lightning.codecs import CODECS, Codec, create_codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import digest, file_digest, replacing, write_bytes, write_csv, write_json
+from vcm_lightning.files import (
+    digest,
+    file_digest,
+    replacing,
+    require_utf8_name,
+    write_bytes,
+    write_csv,
+    write_json,
+)
 from vcm_lightning.hardware import usable_cores
 from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.origin import Origin
@@ -74,6 +82,8 @@ class Study:
 
 def prepare(options: StudyOptions) -> Study:
     folder, root = Path(options.out).absolute(), Path(options.data).absolute()
+    for path in (folder, root):
+        require_utf8_name(path)
     old = existing_manifest(folder)
     if folder.resolve().is_relative_to(root.resolve()):
         raise VcmError(f"{options.out}: is inside the data's folder; choose another --out")

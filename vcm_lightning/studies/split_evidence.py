@@ -12,7 +12,7 @@ from vcm_lightning.codecs import ALL_CODECS, Codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes, write_json
-from vcm_lightning.images import Pixels, png_bytes, size_of, with_planes
+from vcm_lightning.images import Pixels, png_bytes, size_of
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.split import SplitDetector
 from vcm_lightning.qualities import PRISTINE
@@ -49,16 +49,14 @@ def _costs(model: Model, codec: Codec, quality: int, image: Pixels) -> dict[str,
         coder = model.coder(codec)
         sent = sum(count for name, count in counts.items() if name.startswith(_SENT_FROM))
         maps, stages["sender"] = _measured(lambda: model.send(image))
-        jobs = [(maps, size, quality)]
-        [stream], stages["encoder"] = _measured(lambda: coder.encode_all(jobs, cache=False))
+        stream, stages["encoder"] = _measured(lambda: coder.encode(maps, size, quality))
         (decoded, _), stages["decoder"] = _measured(lambda: coder.decode(stream))
         _, stages["receiver"] = _measured(lambda: model.receive([decoded], size))
     else:
         sent, stages["sender"] = 0, {"seconds": 0.0, "operations": 0}
         stream, stages["encoder"] = _measured(lambda: codec.encode(image, quality))
         decoded, stages["decoder"] = _measured(lambda: codec.decode(stream))
-        seen = torch.tensor(model.card.receive(with_planes(decoded, 3)))[None]
-        _, stages["receiver"] = _measured(lambda: model.predict(seen))
+        _, stages["receiver"] = _measured(lambda: model.predict_one(decoded, 3))
     stages["sender"]["parameters"] = sent
     stages["receiver"]["parameters"] = sum(counts.values()) - sent
     return {"size": size, "quality": quality, "threads": torch.get_num_threads()} | stages
@@ -80,7 +78,7 @@ def _frames(model: SplitDetector, codec: Codec, qualities: list[int], image: Pix
     coder, maps = model.coder(codec), model.send(image)
     streams = coder.encode_all([(maps, size_of(image), quality) for quality in qualities])
     packed = coder.frame(maps)
-    frames = {f"uncoded: {packed.shape[1]} x {packed.shape[0]}": packed} | {
+    frames = {f"uncoded: {packed.shape[1]}×{packed.shape[0]}": packed} | {
         f"{codec.scale.label(quality)}: {len(stream):,} bytes": coder.decoded_frame(stream)
         for quality, stream in zip(qualities, streams, strict=True)
     }

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vcm_lightning.batch import Batch, run_seed
+from vcm_lightning.datamodules.coded import CodedDataModule, data_of
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
@@ -21,6 +22,7 @@ from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.origin import ModelOptions, Origin
 from vcm_lightning.networks.weights import read_weights, stamp, stored_card
 from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
 from vcm_lightning.tasks.tally import Rates, Tally
 from vcm_lightning.tasks.terms import LossTerm
@@ -91,7 +93,7 @@ class Task(LightningModule, ABC):
         self.tally = Tally()
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each quality."""
-        self._specialists: dict[int, Model] = {}
+        self._kept = KeptModels()
         self._unlogged: list[Tensor] = []
 
     @abstractmethod
@@ -106,12 +108,19 @@ class Task(LightningModule, ABC):
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
         """From all that `tally` has for one quality."""
 
+    @property
+    def data(self) -> CodedDataModule:
+        return data_of(self.trainer)
+
+    @property
+    def loss_terms(self) -> list[LossTerm]:
+        return [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
+
     def setup(self, stage: str) -> None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
-        data.codes_images = self.receives_coded_images
-        self.build(data.catalogue, stage)
+        self.data.codes_images = self.receives_coded_images
+        self.build(self.data.catalogue, stage)
         if stage == "fit":
-            self._specialists = {}
+            self._kept = KeptModels()
             self.model.train()  # `fit` leaves a module in whichever mode it finds it.
 
     def build(self, data: Catalogue, stage: str) -> None:
@@ -121,18 +130,12 @@ class Task(LightningModule, ABC):
         self.origin = self.options.resolve(data)
         self.model = self.origin.build()
         if stage != "fit":
-            self._specialists = {
-                q: origin.build() for q, origin in self.origin.specialists().items()
-            }
+            self._kept = KeptModels(self.origin)
 
     def model_for(self, quality: int) -> Model:
         """The weights that the fit kept for this quality or the nearest, if it kept any."""
-        if not self._specialists:
-            return self.model
-        rank = self.trainer.datamodule.codec.scale.distortion_rank  # type: ignore[attr-defined]
-        wanted = 0 if quality == PRISTINE else rank(quality)
-        nearest = min(self._specialists, key=lambda kept: (abs(rank(kept) - wanted), -rank(kept)))
-        return self._specialists[nearest].to(self.device).eval()
+        kept = self._kept.nearest(quality, self.data.codec)
+        return self.model if kept is None else kept.to(self.device).eval()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return self.optimisation.configure(self.model, self.trainer)
@@ -145,10 +148,9 @@ class Task(LightningModule, ABC):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         batch, logits, terms, scores = self.learn(batch)
         loss = torch.stack(list(terms.values())).sum()
-        for callback in self.trainer.callbacks:  # type: ignore[attr-defined]
-            if isinstance(callback, LossTerm):
-                terms[callback.name] = callback.term(self.model, batch, logits)
-                loss = loss + callback.alpha * terms[callback.name]
+        for callback in self.loss_terms:
+            terms[callback.name] = callback.term(self.model, batch, logits)
+            loss = loss + callback.alpha * terms[callback.name]
         coded = {
             "quality": batch.qualities[0].float().mean(),
             "bpp": batch.bits[0].sum() / batch.pixels.sum(),
@@ -166,15 +168,20 @@ class Task(LightningModule, ABC):
             return
         means = dict(zip(figures, torch.stack(self._unlogged).mean(0), strict=True))
         if not means["loss"].isfinite():
-            raise VcmError(
-                f"learning_rate: the loss is not finite in epoch {self.current_epoch} at "
-                f"{self.optimisation.learning_rate:g}; try a lower rate"
-            )
+            raise self._diverged()
         named = {f"train/{name}": mean for name, mean in means.items()}
         weight = len(self._unlogged)
         self.log_dict(named, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True)
         self.log("recent_loss", means["loss"], prog_bar=True)
         self._unlogged.clear()
+
+    def _diverged(self) -> VcmError:
+        if self.trainer.state.fn != "fit":
+            return VcmError(f"{self.options.weights or 'network'}: its outputs are not finite")
+        return VcmError(
+            f"learning_rate: the loss is not finite in epoch {self.current_epoch} at "
+            f"{self.optimisation.learning_rate:g}; try a lower rate"
+        )
 
     def test_step(self, batch: Batch) -> None:
         self.validation_step(batch)
@@ -192,7 +199,7 @@ class Task(LightningModule, ABC):
         return self.answers(batch)
 
     def on_validation_start(self) -> None:
-        splits = self.trainer.datamodule.catalogue.splits  # type: ignore[attr-defined]
+        splits = self.data.catalogue.splits
         fitting = self.trainer.state.fn == "fit"
         self._fix_weights(not fitting or len(splits["val"]) >= LEAST_IMAGES_FOR_SHORTCUTS)
 
@@ -203,7 +210,7 @@ class Task(LightningModule, ABC):
     on_test_end = on_predict_end = on_validation_end
 
     def _fix_weights(self, fixed: bool) -> None:
-        for model in (self.model, *self._specialists.values()):
+        for model in (self.model, *self._kept.models.values()):
             model.fix_weights(fixed)
 
     def on_validation_epoch_end(self) -> None:
@@ -213,7 +220,11 @@ class Task(LightningModule, ABC):
         self._log_outcomes("test")
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint.setdefault("vcm", {}).update(stamp(self.model.card))
+        # The loss shows it a step late, and is only looked at now and then.
+        if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
+            raise self._diverged()
+        ours = checkpoint.setdefault("vcm", {})
+        ours.update(stamp(self.model.card), codec=codec_stamp(self.data.codec))
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = Path(self.trainer.ckpt_path or "the checkpoint")
@@ -222,13 +233,12 @@ class Task(LightningModule, ABC):
             if value != ours[name]:
                 raise VcmError(f"{path}: does not fit this model; they differ in {name}")
         if self.trainer.state.fn != "fit":
-            restored = replace(self.origin, weights=read_weights(path))
-            self._specialists = {q: origin.build() for q, origin in restored.specialists().items()}
+            self._kept = KeptModels(replace(self.origin, weights=read_weights(path)))
 
     def _log_outcomes(self, split: str) -> None:
         """`score` is the task's main metric, as a mean over the qualities that were coded."""
         self.outcomes = [
-            replace(self.outcome(rates, findings), loss=None if np.isnan(loss) else loss)
+            replace(self.outcome(rates, findings), loss=loss)
             for rates, findings, loss in self.tally.finish()
         ]
         scoring = SCORINGS[self.task]
@@ -236,6 +246,8 @@ class Task(LightningModule, ABC):
         values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
         if losses := [outcome.loss for outcome in self.outcomes if outcome.loss is not None]:
             values["loss"] = float(np.mean(losses))
+            if np.isnan(values["loss"]):  # Such outputs would count as the first class.
+                raise self._diverged()
         for outcome in self.outcomes:
             label = quality_label(outcome.quality)
             values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}

@@ -35,7 +35,7 @@ class Detection(Task):
             self.tally.update(batch, version, findings)
 
     def outcome(self, rates: Rates, findings: NDArray) -> DetectionOutcome:
-        data, classes = self.trainer.datamodule.catalogue, self.model.card.classes  # type: ignore[attr-defined]
+        data, classes = self.data.catalogue, self.model.card.classes
         order = np.array(self.model.card.outputs_for(data.listing.classes))
         truths = [_relabelled(data.listing.samples[image].label, order) for image in rates.images]
         sizes = np.array([truth.size for truth in truths])

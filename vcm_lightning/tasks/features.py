@@ -1,18 +1,18 @@
 """Feature coding: the detector is frozen, and a bridge across its cut learns what to send."""
 
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from vcm_lightning.batch import Batch
+from vcm_lightning.batch import Batch, header_entry
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.features import FeatureCoder, Maps
+from vcm_lightning.features import FeatureCoder, FeatureLoss, Maps
 from vcm_lightning.hardware import cores_each, in_threads
 from vcm_lightning.networks import stand_in
 from vcm_lightning.networks.detector import sizes_in
@@ -23,7 +23,6 @@ from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.tasks.base import Step
 from vcm_lightning.tasks.detection import Detection
 from vcm_lightning.tasks.pyramids import Pyramids
-from vcm_lightning.tasks.terms import LossTerm
 
 
 class FeatureCoding(Detection):
@@ -49,7 +48,7 @@ class FeatureCoding(Detection):
         self,
         bridge: str | None = None,
         channels: int | None = None,
-        loss: Literal["detection", "reconstruction", "both"] = "both",
+        loss: FeatureLoss = "both",
         rate_weight: float = 0.01,
         **kwargs: Any,
     ) -> None:
@@ -73,16 +72,16 @@ class FeatureCoding(Detection):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        terms = [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
+        terms = self.loss_terms
         if terms and self.loss == "reconstruction":
             raise VcmError(f"loss: {terms[0].name} needs the proposals of the detection loss")
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data = self.data
         rehearses = stage == "fit" and isinstance(self.model.bridge, RateAware)
         if rehearses and not (data.tested and data.codec.scale.unit == "QP"):
             raise VcmError("codec: emsfc_rate_aware trains for a video codec's tested QPs")
 
     def on_fit_start(self) -> None:
-        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        data = self.data
         changes = data.augmentation
         self.pyramids = Pyramids(self.model, data.catalogue, changes.view_count, changes)
         self.coder = self.model.coder(data.codec)
@@ -98,7 +97,7 @@ class FeatureCoding(Detection):
         pyramid = _batched(self.pyramids.of(batch), sizes)
         maps, rate = bridge.reduce(pyramid), {}
         if isinstance(bridge, RateAware):
-            tested = self.trainer.datamodule.tested  # type: ignore[attr-defined]
+            tested = self.data.tested
             qps = torch.empty(len(maps[0]), device=self.device).uniform_(min(tested), max(tested))
             maps[0], bits = stand_in.coded(maps[0], bridge.limits, qps)
             rate = {"rate": self.rate_weight * bits}
@@ -124,9 +123,8 @@ class FeatureCoding(Detection):
             threads = cores_each(self.trainer.num_devices)
             results = in_threads(self._round_trips, jobs, threads)
             for (place, version), (maps, stream) in zip(places, results, strict=True):
-                header_bits = self.coder.header_bits(stream)
                 batch.bits[version, place] = 8 * len(stream)
-                batch.header_bits[version, place] = -1 if header_bits is None else header_bits
+                batch.header_bits[version, place] = header_entry(self.coder.header_bits(stream))
                 received[place][version] = maps
             found = list(map(self.model.receive, received, sizes))
         by_version = zip(*found, strict=True)

@@ -9,8 +9,9 @@ from vcm_lightning.batch import FRESH_VIEW, Batch
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.files import digest
 from vcm_lightning.hardware import in_threads
+from vcm_lightning.images import Size
 from vcm_lightning.networks.detector import sizes_in
-from vcm_lightning.networks.faster_rcnn import Pyramid, Size
+from vcm_lightning.networks.faster_rcnn import Pyramid
 from vcm_lightning.networks.split import SplitDetector, weights_digest
 from vcm_lightning.slots import SlotFile, open_cache
 
@@ -40,6 +41,7 @@ class Pyramids:
                 card.mean,
                 card.std,
                 card.white,
+                torch.__version__,  # Another may round otherwise, and so would its sender.
             )
             weights = weights_digest(network.backbone, network.fpn)
             sizes = [card.input_size or data.framing.size(size) for size in data.sizes]

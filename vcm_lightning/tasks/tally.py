@@ -33,6 +33,7 @@ class Tally(Metric):
     owners: list[Tensor]
     findings: list[Tensor]
     losses: list[Tensor]
+    has_losses: bool
 
     def __init__(self) -> None:
         super().__init__(compute_with_cache=False)
@@ -56,16 +57,15 @@ class Tally(Metric):
         counted = batch.counted[places]
         self.owners.append(torch.stack([quality[places], batch.indices[places]], dim=1)[counted])
         self.findings.append(findings[counted, 1:])
-        losses = (
-            torch.full_like(quality, torch.nan, dtype=torch.float) if losses is None else losses
-        )
+        self.has_losses = losses is not None
+        losses = torch.zeros_like(quality, dtype=torch.float) if losses is None else losses
         self.losses.append(losses[batch.counted])
 
     def compute(self) -> list[Tensor]:
         return [dim_zero_cat(getattr(self, table)) for table in _TABLES]
 
-    def finish(self) -> list[tuple[Rates, NDArray, float]]:
-        """Each quality's rates, its findings, now led by their image, and its mean loss or NaN."""
+    def finish(self) -> list[tuple[Rates, NDArray, float | None]]:
+        """Each quality's rates, its findings, now led by their image, and any mean loss."""
         width = self.findings[0].shape[1]
         # torchmetrics squeezes a table of one value.
         tables: list[NDArray] = [table.cpu().numpy().ravel() for table in self.compute()]
@@ -78,5 +78,5 @@ class Tally(Metric):
             ours = (table[table[:, 0] == quality, 1:] for table in (rates, findings))
             per_image, rows = (table[np.argsort(table[:, 0], kind="stable")] for table in ours)
             loss = math.fsum(losses[rates[:, 0] == quality]) / len(per_image)
-            tallied.append((Rates(quality, *per_image.T), rows, loss))
+            tallied.append((Rates(quality, *per_image.T), rows, loss if self.has_losses else None))
         return tallied

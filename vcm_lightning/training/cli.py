@@ -1,7 +1,6 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
 import logging
-import os
 import sys
 import warnings
 from contextlib import nullcontext, redirect_stdout
@@ -16,11 +15,10 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
 from vcm_lightning.callbacks.run import run_folder
-from vcm_lightning.configs import find_config
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import csv_text
-from vcm_lightning.metrics.outcomes import save_outcomes
+from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.stopping import as_parent, has_parent_command, stop
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
@@ -29,6 +27,7 @@ from vcm_lightning.training.machine import fastest_precision, make_float32_exact
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 from vcm_lightning.wording import data_notes
+from vcm_lightning.words import prepared
 from vcm_lightning.yaml_file import read_yaml
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
@@ -174,24 +173,12 @@ def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
     warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
     # Where a dead rank makes the others hang, this one says why it kills them.
     logging.getLogger("lightning.fabric.strategies.launchers").setLevel(logging.INFO)
-    return VcmCli(_with_shipped_configs(args) if isinstance(args, list) else args, results)
+    return VcmCli(prepared(args, _checked_config) if isinstance(args, list) else args, results)
 
 
-def _with_shipped_configs(args: list[str]) -> list[str]:
-    words = [
-        w for arg in args for w in (arg.split("=", 1) if arg.startswith("--config=") else [arg])
-    ]
-    return [
-        _checked_config(word) if before in ("--config", "-c") else word
-        for before, word in zip(["", *words], words, strict=False)
-    ]
-
-
-def _checked_config(name: str) -> str:
-    """Before jsonargparse reads it without limits. It also takes a config's text for a name."""
-    path = find_config(name)
-    if os.path.isfile(path):  # noqa: PTH113  Long text is no error.
-        read_yaml(path)
+def _checked_config(path: Path) -> str:
+    """jsonargparse reads it without limits, but needs the path to find what it refers to."""
+    read_yaml(path)
     return str(path)
 
 

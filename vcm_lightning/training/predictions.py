@@ -7,7 +7,8 @@ from typing import Any, TextIO
 
 from lightning import Callback, LightningModule, Trainer
 
-from vcm_lightning.callbacks.run import data_of, run_folder, task_of
+from vcm_lightning.callbacks.run import run_folder, task_of
+from vcm_lightning.datamodules import data_of
 from vcm_lightning.files import write_bytes
 from vcm_lightning.qualities import quality_label
 

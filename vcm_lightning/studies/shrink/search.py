@@ -9,7 +9,7 @@ from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import CAUSES, SCOUT, SEARCH, SHRINK, Run
+from vcm_lightning.results.records import CAUSES, SCOUT, SEARCH, SHRINK, Record, Run
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.options import several
 from vcm_lightning.studies.plans import Job, Planner
@@ -32,7 +32,10 @@ class Search:
         self.planner, self.worker = planner, worker
         self.senders = Senders(study.catalogue, study.manifest)
         self.budgets = self.senders.budgets(several(study.options.budgets))
-        rungs = self.senders.for_the_scout(self.budgets)
+        if earlier := next(study.folder.glob(f"runs/{SCOUT}/*/run.json"), None):
+            rungs = [Rung(**rung) for rung in Record(earlier.parent).run.rungs]
+        else:
+            rungs = self.senders.for_the_scout(self.budgets)
         self.scouts = [
             _scouting(job)
             for seed in several(study.options.seeds)

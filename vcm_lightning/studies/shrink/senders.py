@@ -45,6 +45,7 @@ class Senders:
         self.images = [data.sent_image(index, white) for index in sample]
         self.colour = not data.rule.grey
         self._small: dict[tuple[float, bool], list[Pixels]] = {}
+        self._sizes: dict[str, float] = {}
 
     def plain(self, codec: str) -> Rung:
         """At its worst quality."""
@@ -113,6 +114,11 @@ class Senders:
         return found
 
     def mean_bytes(self, rung: Rung) -> float:
+        if (key := repr(rung)) not in self._sizes:
+            self._sizes[key] = self._measure(rung)
+        return self._sizes[key]
+
+    def _measure(self, rung: Rung) -> float:
         shrunk = Shrunk(ALL_CODECS[rung.codec](**rung.settings), rung.factor, rung.grey)
         if (key := (rung.factor, rung.grey)) not in self._small:
             self._small[key] = [shrunk.small(image) for image in self.images]

@@ -16,6 +16,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
 
 from vcm_lightning.batch import Batch, Request
+from vcm_lightning.codecs.planes import YCBCR_TO_RGB
 from vcm_lightning.codecs.shrunk import shrunk_size
 from vcm_lightning.datamodules import CodedDataModule
 from vcm_lightning.spacing import evenly_spaced
@@ -23,8 +24,6 @@ from vcm_lightning.tasks import Task
 
 MIDDLE_STEP = 40
 """The geometric mean of the luma steps at Q 50, about as in the standard table."""
-_YCBCR_TO_RGB = torch.tensor([[1, 0, 1.402], [1, -0.344136, -0.714136], [1, 1.772, 0]])
-
 
 _BLOCK = 8
 _MOST_IMAGES, _LEAST_IMAGES, _MOST_PIXELS = 64, 4, 4_000_000
@@ -61,7 +60,7 @@ def _gradient(task: Task, batch: Batch) -> Tensor:
     losses = task.learn(batch._replace(images=images)).losses
     [gradient] = torch.autograd.grad(torch.stack(list(losses.values())).sum(), images)
     planes = gradient[0, 0].cpu()
-    planes = planes @ _YCBCR_TO_RGB if planes.shape[2] == 3 else planes
+    planes = planes @ torch.tensor(YCBCR_TO_RGB) if planes.shape[2] == 3 else planes
     # Else the few images that the network gets wrong would decide alone.
     return F.normalize(planes.double().flatten(), dim=0, eps=1e-300).view_as(planes).movedim(2, 0)
 
