@@ -39,7 +39,7 @@ class Finished:
         lines = [line for line in self.err.splitlines() if line.startswith("vcm: ")]
         assert self.code != 0 and len(lines) == 1 and "Traceback" not in self.err, self.err
         for word in words:
-            assert str(word) in lines[0]
+            assert str(word) in lines[0], lines[0]
 
     def rows(self):
         return list(csv.DictReader(StringIO(self.succeeded().out)))

@@ -8,11 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support import pillow_jpeg
+from tests.support import pillow_jpeg, quiet_trainer
 from vcm_lightning.batch import FRESH_VIEW, Request
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Jpeg
-from vcm_lightning.datamodules import Augmentation, ClassificationData
+from vcm_lightning.datamodules import Augmentation, ClassificationData, coded
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
 from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
 from vcm_lightning.datasets.listing import Boxes
@@ -136,3 +136,15 @@ def test_the_sharp_share_is_left_unresampled():
     augmentation = Augmentation(rotate=20, zoom=(1.1, 1.2), sharp=0.25)
     same = [np.array_equal(augmentation.apply(image, CLASS, s)[0], image) for s in range(400)]
     assert np.mean(same) == pytest.approx(0.25, abs=0.06)
+
+
+def test_workers_keep_no_more_batches_waiting_than_the_limit(defects, monkeypatch):
+    data = ClassificationData(defects, batch_size=1)
+    data.trainer = quiet_trainer(defects)
+    monkeypatch.setattr(data, "_card", lambda: CARD)
+    monkeypatch.setattr(data, "_on_cpu", lambda: False)
+    monkeypatch.setattr(coded, "cores_each", lambda ranks: 64)
+    assert data.train_dataloader().num_workers == 16
+    monkeypatch.setattr(coded, "MOST_WAITING_BYTES", 4 * 48 * 48)
+    loader = data.train_dataloader()
+    assert loader.num_workers * loader.prefetch_factor == 4

@@ -1,5 +1,6 @@
 """Real processes, and the plug-ins that make them fail."""
 
+import json
 import os
 import signal
 import subprocess
@@ -13,10 +14,10 @@ from tests.support import ON_CPU, Finished
 from vcm_lightning.codecs import Jpeg
 
 
-def start(*parts, env=None, before=None):
+def start(*parts, env=None, before=None, inside=()):
     args = [w for p in parts for w in (p.split() if isinstance(p, str) else [str(p)])]
     return subprocess.Popen(
-        [sys.executable, "-m", "vcm_lightning", *args, *ON_CPU.split()],
+        [*inside, sys.executable, "-m", "vcm_lightning", *args, *ON_CPU.split()],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,
@@ -24,6 +25,12 @@ def start(*parts, env=None, before=None):
         start_new_session=True,
         preexec_fn=before,
     )
+
+
+def at_write(pattern, count, action):
+    """The environment in which a command meets this signal, or a disk that is now full."""
+    path = os.pathsep.join([str(Path(__file__).with_name("hook")), os.environ["PYTHONPATH"]])
+    return {"AT_WRITE": json.dumps([pattern, count, str(action)]), "PYTHONPATH": path}
 
 
 def finish(process):

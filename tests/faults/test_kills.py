@@ -1,15 +1,12 @@
 """Studies that are stopped again and again end with the results of one that never was."""
 
-import json
-import os
 import random
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 
-from tests.faults.commands import finish, start
+from tests.faults.commands import at_write, finish, start
 from tests.support import results
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
@@ -60,11 +57,10 @@ def test_a_study_survives_each_signal_at_each_kind_of_write(study, defects, trai
 
     run("whole").succeeded()
     draws, moments = random.Random(0), STUDIES[study]
-    path = os.pathsep.join([str(Path(__file__).with_name("hook")), os.environ["PYTHONPATH"]])
     for turn, (pattern, most) in enumerate(moments.items(), len(study)):
         name = SIGNALS[turn % 3]
-        moment = json.dumps([pattern, draws.randint(1, most), name])
-        stopped = run("stopped", SIGNAL_AT=moment, PYTHONPATH=path)
+        moment = pattern, draws.randint(1, most), name
+        stopped = run("stopped", **at_write(*moment))
         if name == "SIGKILL":
             assert stopped.code == -signal.SIGKILL, (moment, stopped.err)
         else:

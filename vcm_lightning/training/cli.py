@@ -1,5 +1,6 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
+import errno
 import logging
 import sys
 import warnings
@@ -26,6 +27,7 @@ from vcm_lightning.training.facts import data_facts
 from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
+from vcm_lightning.training.saved_config import SaveWholeConfig
 from vcm_lightning.wording import data_notes
 from vcm_lightning.words import prepared
 from vcm_lightning.yaml_file import read_yaml
@@ -64,7 +66,8 @@ class VcmCli(LightningCLI):
             run=command is not None,
             seed_everything_default=0,
             parser_kwargs=parser | {"prog": "vcm"} | ({command: parser} if command else {}),
-            save_config_kwargs={"config_filename": f"{command}.yaml", "overwrite": True},
+            save_config_callback=SaveWholeConfig,
+            save_config_kwargs={"config_filename": f"{command}.yaml"},
             trainer_defaults={"num_sanity_val_steps": 0, "enable_model_summary": False},
             auto_configure_optimizers=False,
             load_from_checkpoint_support=False,
@@ -141,8 +144,13 @@ class VcmCli(LightningCLI):
         if subcommand in ("validate", "test"):
             self.config_init[subcommand].verbose = False
         ranks = as_parent() if self.trainer.num_devices > 1 else nullcontext()
-        with redirect_stdout(sys.stderr), ranks:
-            super()._run_subcommand(subcommand)
+        try:
+            with redirect_stdout(sys.stderr), ranks:
+                super()._run_subcommand(subcommand)
+        except OSError as error:
+            if error.errno == errno.ENOSPC:  # TensorBoard's names no file.
+                error.filename = error.filename or self.trainer.default_root_dir
+            raise
 
     def after_validate(self) -> None:
         self._hand_over("val")

@@ -1,4 +1,4 @@
-"""On the path of a command under test: signals it just as it is about to finish writing a file."""
+"""On the path of a command under test: acts just as it is about to finish writing a file."""
 
 import json
 import os
@@ -6,8 +6,10 @@ import re
 import signal
 import sys
 import time
+from contextlib import suppress
+from pathlib import Path
 
-pattern, left, name = json.loads(os.environ["SIGNAL_AT"])
+pattern, left, action = json.loads(os.environ["AT_WRITE"])
 
 
 def watch(event, args):
@@ -16,9 +18,18 @@ def watch(event, args):
     if writes and re.search(pattern, str(args[event == "os.rename"])):
         left -= 1
         if left == 0:
-            # The command leads its process group. Ctrl-C reaches the whole group.
-            (os.killpg if name == "SIGINT" else os.kill)(os.getpgrp(), signal.Signals[name])
-            time.sleep(3)
+            send(action) if action.startswith("SIG") else fill(Path(action))
+
+
+def send(name):
+    """The command leads its process group. Ctrl-C reaches the whole group."""
+    (os.killpg if name == "SIGINT" else os.kill)(os.getpgrp(), signal.Signals[name])
+    time.sleep(3)
+
+
+def fill(path):
+    with suppress(OSError):
+        path.write_bytes(bytes(os.statvfs(path.parent).f_blocks * os.statvfs(path.parent).f_frsize))
 
 
 sys.addaudithook(watch)
