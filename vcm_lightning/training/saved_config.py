@@ -13,4 +13,4 @@ class SaveWholeConfig(SaveConfigCallback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         path = run_folder(trainer) / self.config_filename
         if trainer.is_global_zero:
-            write_bytes(path, self.parser.dump(self.config, skip_none=False).encode())
+            write_bytes(path, self.parser.dump(self.config, skip_unset=False).encode())
