@@ -27,6 +27,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING
 from vcm_lightning.hardware import cores_each
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
+from vcm_lightning.stopping import end_with_parent
 
 MOST_WORKERS = 16
 MOST_WAITING_BYTES = 2 * 10**9  # Of the batches that one loader's workers have ready.
@@ -246,6 +247,7 @@ class CodedDataModule(LightningDataModule):
             sampler=sampler,
             num_workers=workers,
             collate_fn=ship,
+            worker_init_fn=end_with_parent,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             drop_last=drop_last,
             persistent_workers=workers > 0 and self.trainer.state.fn == "fit",

@@ -5,15 +5,15 @@ import hashlib
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from io import BytesIO, StringIO, TextIOWrapper
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import BadZipFile
 
 from vcm_lightning.errors import VcmError, first_line
-
-PARTIAL_FILES = ".*.partial"
 
 
 @contextmanager
@@ -37,7 +37,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 def remove_partial_files(folder: Path) -> None:
     """What a kill left half written. Nobody else may be writing in the folder."""
-    for path in folder.rglob(PARTIAL_FILES):
+    for path in folder.rglob(".*.partial"):
         path.unlink()
 
 
@@ -70,6 +70,24 @@ def check_version(content: Any, newest: int, path: Path) -> None:
         raise VcmError(f"{path}: not written by vcm (it has no format_version)")
     if version > newest:
         raise VcmError(f"{path}: format version {version} needs a newer vcm-lightning")
+
+
+@contextmanager
+def damage_named(path: Path, advice: str = "") -> Iterator[None]:
+    """For taking one of our own files apart. A bad copy or an edit can leave anything in it."""
+    try:
+        yield
+    except (
+        AttributeError,
+        BadZipFile,
+        EOFError,
+        LookupError,
+        TypeError,
+        ValueError,
+        zlib.error,
+    ) as error:
+        reason = f"it lacks {error}" if isinstance(error, KeyError) else first_line(error)
+        raise VcmError(f"{path}: damaged{advice and '; '}{advice} ({reason})") from error
 
 
 def require_utf8_name(name: str | Path) -> None:

@@ -4,12 +4,12 @@ import multiprocessing
 import os
 import signal
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.stopping import end_with_parent
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
@@ -71,13 +71,7 @@ def _adopt(work: Callable[[int], Any]) -> None:
     _inherited_work = work
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent reports it, and ends the pool.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    """A pool's worker would wait for ever after a kill, and hold the locks that it inherited."""
-    multiprocessing.parent_process().join()  # type: ignore[union-attr]
-    os._exit(1)
+    end_with_parent()
 
 
 def _do_inherited_work(number: int) -> Any:

@@ -2,15 +2,21 @@
 
 import multiprocessing
 import os
+import shutil
 import signal
+import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache
 from types import FrameType
+from typing import Any
 
 _PARENT = "VCM_PARENT_PID"
 _SECONDS_TO_TIDY_UP = 10
+_programs: set[subprocess.Popen] = set()
+_stopped = threading.Event()
 
 
 class Stopped(SystemExit):
@@ -28,6 +34,9 @@ def has_parent_command() -> bool:
 
 def stop(number: int, frame: FrameType | None) -> None:
     """A signal's handler. Every file is replaced whole, so any moment is a safe one."""
+    _stopped.set()
+    for program in list(_programs):  # Other threads would wait for them.
+        program.kill()
     if multiprocessing.parent_process():  # A worker, whose parent has the signal too, or notices.
         os._exit(0)
     # The exception can be swallowed by a destructor, or tidying up can wait for a dead rank.
@@ -59,6 +68,41 @@ def as_parent() -> Iterator[None]:
             del os.environ[_PARENT]
         else:
             os.environ[_PARENT] = before
+
+
+@contextmanager
+def running(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen]:
+    """Another program, which ends with the block, or when this command is stopped."""
+    tether = _tether() if shutil.which(command[0]) else ()
+    with subprocess.Popen([*tether, *command], **options) as program:
+        _programs.add(program)
+        try:
+            if _stopped.is_set():
+                program.kill()
+            yield program
+        finally:
+            _programs.discard(program)
+            program.kill()
+
+
+@cache
+def _tether() -> tuple[str, ...]:
+    """Makes Linux end a program after SIGKILL too. Asking in a fork is unsafe beside threads."""
+    words = "setpriv", "--pdeathsig", "KILL"
+    if not shutil.which(words[0]):
+        return ()
+    trial = subprocess.run([*words, "true"], capture_output=True, check=False)
+    return () if trial.returncode else words
+
+
+def end_with_parent(*_: object) -> None:
+    """For a worker process. After a kill it would go on, and hold the locks that it inherited."""
+
+    def wait() -> None:
+        multiprocessing.parent_process().join()  # type: ignore[union-attr]
+        os._exit(1)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _end_with(parent: int) -> None:

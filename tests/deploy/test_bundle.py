@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime
 import pytest
+import torch
 from PIL import Image
 
 from tests.support import results, vcm
@@ -151,3 +152,21 @@ def test_the_light_commands_never_import_torch(study, bundle, tested, tmp_path):
         "assert 'torch' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["study.json", "images.npz", "start.ckpt", "runs/*/*/run.json", "runs/*/*/test.npz"]
+)
+@pytest.mark.parametrize("damage", ["cut", "hollow"])
+def test_a_damaged_file_of_a_study_is_named(study, tmp_path, name, damage):
+    [path] = shutil.copytree(study, tmp_path / "copy").glob(name)
+    whole, stamp = path.read_bytes(), {"format_version": 1}
+    if damage == "cut":
+        path.write_bytes(whole[: len(whole) // 2])
+    elif path.suffix == ".json":
+        path.write_text(json.dumps(stamp))
+    elif path.suffix == ".ckpt":
+        torch.save({"vcm": stamp}, path)
+    else:
+        path.write_bytes(whole[:80] + bytes(40) + whole[120:])
+    vcm("export", tmp_path / "copy", "--quality 20 --out", tmp_path / "bundle").refused(path)

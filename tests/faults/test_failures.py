@@ -1,6 +1,7 @@
 """Each ends the command with one line, and leaves finished work whole."""
 
 import ctypes
+import shutil
 import socket
 import sys
 import time
@@ -50,6 +51,31 @@ def test_a_loss_that_is_not_finite_on_two_ranks(defects, tmp_path):
 def test_a_dead_worker(defects, tmp_path):
     codec = "--data.codec.class_path tests.faults.commands.DyingJpeg"
     fit(defects, tmp_path, codec, "--data.quality 5 --data.workers 1").refused("worker", "killed")
+
+
+@pytest.mark.parametrize(
+    ("name", "workers"),
+    [
+        ("SIGKILL", 0),
+        pytest.param("SIGTERM", 0, marks=pytest.mark.slow),
+        pytest.param("SIGKILL", 1, marks=pytest.mark.slow),
+        pytest.param("SIGTERM", 1, marks=pytest.mark.slow),
+    ],
+)
+def test_an_encoder_ends_with_the_command(defects, tmp_path, name, workers):
+    if name == "SIGKILL" and not shutil.which("setpriv"):
+        pytest.skip("needs setpriv")
+    encoder = tmp_path / "encoder"  # It passes the check of the installation, which is 16×16.
+    encoder.write_text(
+        '#!/bin/sh\ncase "$*" in *16x16*) echo x > stream.bin; exit;; esac\n'
+        f"kill -{name[3:]} $(cut -d' ' -f5 /proc/$$/stat); exec sleep 300\n"
+    )
+    encoder.chmod(0o755)
+    env = {"IMAGEIO_FFMPEG_EXE": str(encoder), "TMPDIR": str(tmp_path)}
+    options = f"--data.codec vvc --data.quality 32 --data.workers {workers}"
+    began = time.monotonic()
+    assert fit(defects, tmp_path, options, env=env).code in (-9, 143)
+    assert time.monotonic() - began < 200
 
 
 @pytest.mark.parametrize("most_bytes", [600_000, pytest.param(9_000, marks=pytest.mark.slow)])

@@ -1,5 +1,6 @@
 import hashlib
 import re
+import socket
 from dataclasses import replace
 from types import SimpleNamespace
 from urllib.error import URLError
@@ -148,3 +149,15 @@ def test_another_architecture_is_one_line(tmp_path):
     torch.save(dict.fromkeys(keys, torch.ones(1)), tmp_path / "other.pth")
     with pytest.raises(VcmError, match=r"^.*other\.pth: is not torchvision's fasterrcnn.*\Z"):
         read_weights(tmp_path / "other.pth")
+
+
+def test_a_server_that_stays_silent_is_given_up(monkeypatch, tmp_path):
+    monkeypatch.setattr(torchvision_detector, "SECONDS_TO_ANSWER", 0.2)
+    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "*")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/weights-0123.pth"
+        monkeypatch.setattr(torchvision_detector.PUBLISHED.value, "url", url)
+        with pytest.raises(VcmError, match=r"could not be fetched.*timed out"):
+            ModelOptions("detection").resolve(data("person")).build()
+    assert socket.getdefaulttimeout() is None

@@ -3,12 +3,13 @@
 import os
 import re
 import shutil
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, TimeoutExpired
 from tempfile import TemporaryDirectory
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.stopping import running
 
 SOURCE, STREAM = "source.yuv", "stream.bin"
 """The names of an encoder's input and output, in its working folder."""
@@ -52,28 +53,22 @@ def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[
         with TemporaryDirectory(prefix="vcm-") as name:
             folder = Path(name)
             (folder / SOURCE).write_bytes(source)
-            finished = subprocess.run(
-                command,
-                cwd=folder,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                timeout=seconds,
-                check=False,
-            )
+            with running(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as encoder:
+                out, err = encoder.communicate(timeout=seconds)
             stream = (folder / STREAM).read_bytes() if (folder / STREAM).exists() else b""
-    except subprocess.TimeoutExpired:
+    except TimeoutExpired:
         raise HungEncoder(
             f"{program}: no result after {seconds:.4g} s; VCM_ENCODER_TIMEOUT sets this limit"
         ) from None
     except OSError as error:
         raise VcmError(f"{program}: cannot be run ({error.strerror})") from error
-    if finished.returncode != 0 or not stream:
-        outcome = f"failed with status {finished.returncode}"
+    if encoder.returncode != 0 or not stream:
+        outcome = f"failed with status {encoder.returncode}"
         raise VcmError(
-            f"{program} {outcome if finished.returncode else 'wrote nothing'}: "
-            f"{_complaint(finished.stderr.strip() or finished.stdout)}"
+            f"{program} {outcome if encoder.returncode else 'wrote nothing'}: "
+            f"{_complaint(err.strip() or out)}"
         )
-    return stream, (finished.stdout + finished.stderr).decode(errors="replace")
+    return stream, (out + err).decode(errors="replace")
 
 
 def _complaint(log: bytes) -> str:

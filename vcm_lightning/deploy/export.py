@@ -4,9 +4,10 @@ from pathlib import Path
 
 from safetensors.torch import save
 
+from vcm_lightning.datasets.folders import is_clutter
 from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import PARTIAL_FILES, remove_partial_files, write_bytes
+from vcm_lightning.files import remove_partial_files, write_bytes
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
@@ -19,7 +20,7 @@ def export_bundle(
     advisor: Advisor, point: Point, folder: Path, onnx: bool, data: str | None
 ) -> str:
     """Writes the bundle, and returns the advice that goes with it."""
-    present = [path for path in folder.glob("*") if not path.match(PARTIAL_FILES)]
+    present = [path for path in folder.glob("*") if not is_clutter(path.name)]
     in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
     if any(path.name not in (SAFETENSORS, ONNX) for path in present):
         raise in_use

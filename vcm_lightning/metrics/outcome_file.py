@@ -3,12 +3,10 @@
 import json
 from dataclasses import fields
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
-from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import check_version, replacing
+from vcm_lightning.files import check_version, damage_named, replacing
 from vcm_lightning.metrics.detections import DetectionOutcome
 from vcm_lightning.metrics.outcomes import Outcome
 
@@ -30,24 +28,19 @@ def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
 
 
 def load_outcomes(path: Path) -> dict[int, Outcome]:
-    try:
-        with np.load(path) as stored:
-            header = json.loads(str(stored["header"]))
-            check_version(header, FORMAT_VERSION, path)
-            task, classes = header["task"], tuple(header["classes"])
-            kind = DetectionOutcome if task == "detection" else Outcome
-            return {
-                q: kind(
-                    *(task, classes, q),
-                    *(stored[f"{q}/{name}"] for name in _arrays(kind)),
-                    loss=header.get("losses", {}).get(str(q)),
-                )
-                for q in header["qualities"]
-            }
-    except (BadZipFile, EOFError, KeyError, ValueError) as error:
-        raise VcmError(
-            f"{path}: damaged; delete it to measure again ({first_line(error)})"
-        ) from error
+    with damage_named(path, "delete it to measure again"), np.load(path) as stored:
+        header = json.loads(str(stored["header"]))
+        check_version(header, FORMAT_VERSION, path)
+        task, classes = header["task"], tuple(header["classes"])
+        kind = DetectionOutcome if task == "detection" else Outcome
+        return {
+            q: kind(
+                *(task, classes, q),
+                *(stored[f"{q}/{name}"] for name in _arrays(kind)),
+                loss=header.get("losses", {}).get(str(q)),
+            )
+            for q in header["qualities"]
+        }
 
 
 def _arrays(kind: type[Outcome]) -> list[str]:

@@ -8,7 +8,7 @@ from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_c
 from huggingface_hub.errors import EntryNotFoundError
 
 _FILES = "model.safetensors", "pytorch_model.bin"
-_SECONDS_TO_ANSWER = 15
+SECONDS_TO_ANSWER = 15
 
 
 def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
@@ -22,4 +22,4 @@ def _ask_once(repository: str) -> None:
     """A download would keep trying an unreachable hub for many minutes."""
     if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in _FILES):
         with suppress(EntryNotFoundError):
-            get_hf_file_metadata(hf_hub_url(repository, _FILES[0]), timeout=_SECONDS_TO_ANSWER)
+            get_hf_file_metadata(hf_hub_url(repository, _FILES[0]), timeout=SECONDS_TO_ANSWER)

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from vcm_lightning.card import ONNX_NETWORK, Card
 from vcm_lightning.datasets.box_classes import COCO_CLASSES
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import check_version
+from vcm_lightning.files import check_version, damage_named
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
 from vcm_lightning.networks.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101, from_detectron2, is_detectron2
@@ -84,7 +84,8 @@ def read_weights(path: Path) -> Weights:
             raise VcmError(f"{path}: not a safetensors file ({first_line(error)})") from error
     checkpoint = load_checkpoint(path)
     if "vcm" in checkpoint:
-        return _ours(checkpoint, path)
+        with damage_named(path):
+            return _ours(checkpoint, path)
     if is_mmseg(checkpoint):
         try:
             state, classes = from_mmseg(checkpoint)
@@ -103,7 +104,8 @@ def stamp(card: Card) -> dict[str, Any]:
 
 def stored_card(checkpoint: dict[str, Any], path: Path) -> Card:
     check_version(checkpoint.get("vcm"), CHECKPOINT_VERSION, path)
-    return Card.from_json(checkpoint["vcm"]["card"])
+    with damage_named(path):
+        return Card.from_json(checkpoint["vcm"]["card"])
 
 
 def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:

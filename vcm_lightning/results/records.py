@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from numpy.typing import NDArray
 from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import read_json, write_json
+from vcm_lightning.files import damage_named, read_json, write_json
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS, Floats
@@ -59,6 +60,14 @@ class Run:
         )
 
 
+def read_manifest(folder: Path) -> dict[str, Any]:
+    manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
+    with damage_named(folder / MANIFEST):
+        itemgetter("procedures", "codecs", "anchor", "max_drop", "data")(manifest)
+        SCORINGS[manifest["settings"]["task"]]
+    return manifest
+
+
 def coding_of(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
     """The `settings` and the `encoder` of a run's codec. A procedure may have its own."""
     codec = manifest["codecs"][run.codec]
@@ -71,7 +80,8 @@ class Record:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         labels = read_json(folder / "run.json", FORMAT_VERSION)
-        self.run = Run(**{k: v for k, v in labels.items() if k in Run.__dataclass_fields__})
+        with damage_named(folder / "run.json", "delete it, and run the study again"):
+            self.run = Run(**{k: v for k, v in labels.items() if k in Run.__dataclass_fields__})
         self._outcomes: dict[str, dict[int, Outcome]] = {}
 
     def outcomes(self, split: str) -> dict[int, Outcome]:
@@ -106,7 +116,7 @@ class Records:
         if not (folder / MANIFEST).is_file():
             raise VcmError(f"{folder}: not a study's folder (it has no {MANIFEST})")
         self.folder = folder
-        self.manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
+        self.manifest = read_manifest(folder)
         self.scoring = SCORINGS[self.manifest["settings"]["task"]]
         self.procedures: list[str] = self.manifest["procedures"]
         self.codecs: list[str] = list(self.manifest["codecs"])
@@ -115,7 +125,8 @@ class Records:
     @cached_property
     def images(self) -> dict[str, NDArray]:
         """For each image: its `names`, `groups` and `file_bytes`; and the `choosing` half."""
-        with np.load(self.folder / IMAGE_FACTS) as stored:
+        path = self.folder / IMAGE_FACTS
+        with damage_named(path, "run the study again"), np.load(path) as stored:
             return dict(stored)
 
     def qualities(self, codec: str) -> list[int]:

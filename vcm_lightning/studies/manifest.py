@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from vcm_lightning.datasets.folders import is_clutter
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import read_json
-from vcm_lightning.results.records import MANIFEST, MANIFEST_VERSION
+from vcm_lightning.results.records import MANIFEST, read_manifest
 from vcm_lightning.studies.options import PROCEDURES
 
 Manifest = dict[str, Any]
@@ -14,10 +14,10 @@ Manifest = dict[str, Any]
 def existing_manifest(folder: Path) -> Manifest | None:
     """None for a folder that is free to use, as it is after a dry run that nobody followed."""
     if (folder / MANIFEST).is_file():
-        manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
+        manifest = read_manifest(folder)
         begun = any(path.suffix != ".yaml" for path in folder.glob("runs/*/*/*"))
         return manifest if begun or not manifest.get("dry_run") else None
-    if folder.exists() and any(not path.name.startswith(".") for path in folder.iterdir()):
+    if folder.exists() and any(not is_clutter(path.name) for path in folder.iterdir()):
         raise VcmError(f"{folder}: is not empty and holds no study; choose another --out")
     return None
 

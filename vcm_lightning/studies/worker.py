@@ -1,7 +1,6 @@
 """Does a study's runs. A step is done when its file exists, so running again resumes."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import TypeVar
 
 from filelock import FileLock, Timeout
@@ -92,7 +91,14 @@ class Worker:
         self, work: Sequence[Work], run_of: Callable[[Work], Run], do: Callable[[Work], None]
     ) -> None:
         """First takes whatever no other process holds, then waits for the rest."""
-        for blocking in (False, True):
-            for item in work:
-                with suppress(Timeout), self.lock(run_of(item).folder).acquire(blocking=blocking):
+        held = []
+        for item in work:
+            try:
+                with self.lock(run_of(item).folder).acquire(blocking=False):
                     do(item)
+            except Timeout:
+                held.append(item)
+        for item in held:
+            say(f"Waiting for another command, which has {title(run_of(item))}")
+            with self.lock(run_of(item).folder):
+                do(item)
