@@ -15,6 +15,7 @@ TILE_WIDTH = 240
 _CAPTION_HEIGHT = 20
 _GAP = 4
 _LEAST_DEPTH_FOR_A_NAME = 6  # Pixels from the nearest border.
+_USUAL_NAME = 64, 12
 # Hues a golden angle apart, in three brightnesses, keep neighbouring classes distinct.
 _PALETTE = np.array(
     [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.85, (255, 190, 125)[i % 3]) for i in range(256)]
@@ -54,9 +55,15 @@ def overlay(image: Pixels, labels: NDArray, classes: Sequence[str]) -> Pixels:
     blended[borders] = 255
     picture = Image.fromarray(blended)
     depth = distance_transform_edt(np.pad(~borders, 1))[1:-1, 1:-1]
-    for index in np.unique(labels[(depth >= _LEAST_DEPTH_FOR_A_NAME) & (labels >= 0)]):
-        row, column = divmod(int((depth * (labels == index)).argmax()), labels.shape[1])
-        _write(picture, (column, row), classes[index], "mm")
+    depth[labels < 0] = 0
+    while depth.max() >= _LEAST_DEPTH_FOR_A_NAME:
+        row, column = divmod(int(depth.argmax()), labels.shape[1])
+        width = _write(picture, (column, row), classes[labels[row, column]], "mm")
+        depth[labels == labels[row, column]] = 0
+        reach = width // 2 + _USUAL_NAME[0] // 2, _USUAL_NAME[1]  # So that names do not collide.
+        depth[
+            max(0, row - reach[1]) : row + reach[1], max(0, column - reach[0]) : column + reach[0]
+        ] = 0
     return np.asarray(picture)
 
 
@@ -70,14 +77,15 @@ def outlined(image: Pixels, boxes: NDArray, classes: Sequence[str]) -> Pixels:
     return np.asarray(picture)
 
 
-def _write(picture: Image.Image, place: tuple[float, float], name: str, anchor: str) -> None:
-    """Moved sideways if it would not fit."""
+def _write(picture: Image.Image, place: tuple[float, float], name: str, anchor: str) -> int:
+    """Moved sideways if it would not fit. Returns its width."""
     name, font = lettering(" ".join(name.split()), 10)
     left, _, right, _ = font.getbbox(name, anchor=anchor)
     place = max(-left, min(place[0], picture.width - right)), place[1]
     ImageDraw.Draw(picture).text(
         place, name, "white", font, anchor, stroke_width=1, stroke_fill="black"
     )
+    return int(right - left)
 
 
 def grid(rows: Sequence[Sequence[Pixels]]) -> Pixels:

@@ -124,6 +124,11 @@ def test_an_interrupted_export_runs_again_but_spares_other_weights(study, bundle
     assert {path.name for path in tmp_path.iterdir()} == {"bundle.json", "weights.safetensors"}
 
 
+def test_results_are_utf8_in_any_locale(study, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    assert "40×40" in vcm("recommend", study, "--max_drop 100", process=True).succeeded().out
+
+
 def test_a_bundle_cannot_name_a_program_to_run(bundle, tested, tmp_path):
     program = tmp_path / "encoder"
     program.write_text(f"#!/bin/sh\ntouch {tmp_path}/ran\n")

@@ -5,14 +5,9 @@ import sys
 from argparse import ArgumentError
 
 from vcm_lightning import __version__
-from vcm_lightning.cli.process import (
-    import_for_good,
-    keep_freed_memory,
-    quieten_pillow,
-    quieten_threads,
-)
+from vcm_lightning.cli.process import adapt_process, import_for_good
 from vcm_lightning.errors import VcmError, is_out_of_memory, report
-from vcm_lightning.stopping import Stopped, has_parent_command, stop_on_signals
+from vcm_lightning.stopping import Stopped, has_parent_command
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
 COMMANDS = {
@@ -44,10 +39,7 @@ def main(args: list[str] | None = None) -> int:
         if command not in COMMANDS:
             raise VcmError(f"{command!r} is not a command; choose from {', '.join(COMMANDS)}")
         if args is None:  # The process is ours, not that of a program that calls this function.
-            keep_freed_memory()
-            stop_on_signals()
-            quieten_threads()
-            quieten_pillow()
+            adapt_process()
         module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
         return getattr(module, command)(options) or 0
     except KeyboardInterrupt:

@@ -8,9 +8,20 @@ import sys
 import threading
 import warnings
 from importlib import import_module
+from io import TextIOWrapper
 from types import ModuleType
 
+from vcm_lightning.stopping import stop_on_signals
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
+
+
+def adapt_process() -> None:
+    keep_freed_memory()
+    stop_on_signals()
+    print_utf8()
+    quieten_threads()
+    quieten_pillow()
 
 
 def import_for_good(name: str) -> ModuleType:
@@ -36,6 +47,12 @@ def keep_freed_memory() -> None:
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(_M_MMAP_MAX, 0)
     mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def print_utf8() -> None:
+    """Results are files, whatever the locale. Its own encoding may lack a class's letters."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
 
 
 def quieten_threads() -> None:

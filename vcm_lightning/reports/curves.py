@@ -118,7 +118,7 @@ def saving_section(comparison: Comparison) -> Section | None:
     for entry, cost in costs.items():
         points = comparison.points(entry)
         spent = [f"{cost['epochs']:.4g}", f"{cost['steps']:,.0f}", duration(cost["seconds"])]
-        relative = f"{cost['seconds'] / unit:.0%}" if unit else ""
+        relative = [f"{cost['seconds'] / unit:.0%}"] if unit else []
         seeds = len({point.record.run.seed for point in points})
         figures = [
             "anchor" if entry == comparison.anchor else saving_cell(s[entry])
@@ -129,11 +129,12 @@ def saving_section(comparison: Comparison) -> Section | None:
             rows[-1] += [
                 str(seeds),
                 *spent,
-                relative,
+                *relative,
                 Cell(points[0].record.run.variant, prose=True),
             ]
     header = ["", *savings]
-    header += ["Seeds", "Epochs", "Steps", "Time", "Relative time", "Variant"] * trained
+    if trained:
+        header += ["Seeds", "Epochs", "Steps", "Time", *["Relative time"] * bool(unit), "Variant"]
     caption = "Cost is the sum over a procedure's fits, without training on pristine images first."
     section.tables.append(Table(caption if trained else "", header, rows))
     if unit and compared:
