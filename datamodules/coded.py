@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 from lightning import LightningDataModule, Trainer
-from torch.utils.data import DataLoader, DistributedSampler
+from torch.utils.data import DataLoader
 
-from vcm_lightning.batch import Batch, Request, run_seed
+from vcm_lightning.batch import Batch, run_seed
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, create_codec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.dataset import CodedDataset
-from vcm_lightning.datamodules.parcels import ship
+from vcm_lightning.datamodules.loaders import Loaders
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
@@ -25,15 +25,7 @@ from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
 from vcm_lightning.datasets.splits import Indices
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING
-from vcm_lightning.hardware import cores_each
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
-from vcm_lightning.stopping import end_with_parent
-
-MOST_WORKERS = 16
-MOST_WAITING_BYTES = 2 * 10**9  # Of the batches that one loader's workers have ready.
-LEAST_PIXELS_FOR_THREADS = 100_000  # Below it, threads mostly wait for the interpreter.
-# Pixels in an evaluation batch. A CPU is fastest when the activations stay in its cache.
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224 * 224, 64 * 224 * 224
 
 
 class CodedDataModule(LightningDataModule):
@@ -148,8 +140,8 @@ class CodedDataModule(LightningDataModule):
         )
         # BatchNorm cannot learn from a last batch of one image.
         drop_last = len(sampler) > 1 and len(sampler) % size == 1
-        image = self._image_bytes(self.augmentation.crop)
-        return self._loader(sampler, size, size * (1 + self.with_pristine) * image, drop_last)
+        versions, crop = 1 + self.with_pristine, self.augmentation.crop
+        return self._loaders().make(sampler, size, versions, crop, drop_last)
 
     def val_dataloader(self) -> DataLoader[Batch]:
         return self._evaluation_loader(self.catalogue.splits["val"], self._validated)
@@ -202,8 +194,9 @@ class CodedDataModule(LightningDataModule):
     def _card(self) -> Card:
         return self.trainer.lightning_module.get_submodule("model").card  # type: ignore[return-value]
 
-    def _on_cpu(self) -> bool:
-        return self.trainer.strategy.root_device.type == "cpu"
+    def _loaders(self) -> Loaders:
+        card, slow = self._card(), self.codec.slow
+        return Loaders(self.trainer, self.catalogue, card, self.dataset, slow, self.workers)
 
     def _evaluation_loader(
         self, images: Indices, qualities: Callable[[], tuple[int, ...]]
@@ -211,47 +204,9 @@ class CodedDataModule(LightningDataModule):
         sampler = EvaluationSampler(
             images, qualities, self.trainer.world_size, self.trainer.global_rank
         )
-        # Networks that keep an image's size can only share a batch between equal sizes.
-        input_size = self._card().input_size
-        sizes = {input_size or self.catalogue.sizes[index] for index in images}
-        budget = CPU_BATCH_PIXELS if self._on_cpu() else GPU_BATCH_PIXELS
-        size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
-        if not self.codes_images and self._on_cpu():  # Senders of features take a core each.
-            size = max(size, min(cores_each(self.trainer.num_devices), MOST_WORKERS))
-        return self._loader(sampler, size, size * len(qualities()) * self._image_bytes())
-
-    def _image_bytes(self, crop: tuple[int, int] | None = None) -> int:
-        """Of the largest image in a batch."""
-        size = self._card().input_size or crop or self.catalogue.sent_sizes()[-1]
-        return math.prod(size) * self.catalogue.rule.planes
-
-    def _loader(
-        self,
-        sampler: DistributedSampler[Request],
-        batch_size: int,
-        batch_bytes: int,
-        drop_last: bool = False,
-    ) -> DataLoader[Batch]:
-        cores = cores_each(self.trainer.num_devices)
-        workers = self.workers
-        if workers is None:
-            # On a CPU the network already uses every core, so threads take turns with it.
-            workers = 0 if self._on_cpu() else min(cores - 1, MOST_WORKERS)
-            fitting = max(1, MOST_WAITING_BYTES // (2 * batch_bytes))  # Each keeps two ready.
-            workers = min(workers, len(sampler) // (2 * batch_size), fitting)
-        large = np.prod(self.catalogue.sizes, axis=1).mean() > LEAST_PIXELS_FOR_THREADS
-        threaded = self.codec.slow or (large and not workers)
-        return DataLoader(
-            self.dataset(self._card(), max(1, cores // max(workers, 1)) if threaded else 1),
-            batch_size=batch_size,
-            sampler=sampler,
-            num_workers=workers,
-            collate_fn=ship,
-            worker_init_fn=end_with_parent,
-            pin_memory=self.trainer.strategy.root_device.type == "cuda",
-            drop_last=drop_last,
-            persistent_workers=workers > 0 and self.trainer.state.fn == "fit",
-        )
+        loaders = self._loaders()
+        size = loaders.evaluation_batch_size(images, not self.codes_images)
+        return loaders.make(sampler, size, len(qualities()))
 
 
 def data_of(trainer: Trainer) -> CodedDataModule:

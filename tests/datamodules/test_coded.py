@@ -12,7 +12,7 @@ from tests.support import pillow_jpeg, quiet_trainer
 from vcm_lightning.batch import FRESH_VIEW, Request
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import Jpeg
-from vcm_lightning.datamodules import Augmentation, ClassificationData, coded
+from vcm_lightning.datamodules import Augmentation, ClassificationData, loaders
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
 from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
 from vcm_lightning.datasets.listing import Boxes
@@ -142,9 +142,9 @@ def test_workers_keep_no_more_batches_waiting_than_the_limit(defects, monkeypatc
     data = ClassificationData(defects, batch_size=1)
     data.trainer = quiet_trainer(defects)
     monkeypatch.setattr(data, "_card", lambda: CARD)
-    monkeypatch.setattr(data, "_on_cpu", lambda: False)
-    monkeypatch.setattr(coded, "cores_each", lambda ranks: 64)
+    monkeypatch.setattr(loaders.Loaders, "on_cpu", False)
+    monkeypatch.setattr(loaders, "cores_each", lambda ranks: 64)
     assert data.train_dataloader().num_workers == 16
-    monkeypatch.setattr(coded, "MOST_WAITING_BYTES", 4 * 48 * 48)
+    monkeypatch.setattr(loaders, "MOST_WAITING_BYTES", 4 * 48 * 48)
     loader = data.train_dataloader()
     assert loader.num_workers * loader.prefetch_factor == 4

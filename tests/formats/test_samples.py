@@ -12,13 +12,13 @@ from tests.support import results, summary, vcm
 from vcm_lightning.codecs import ALL_CODECS, CODECS
 
 
-@pytest.fixture(params=["0.2.0", "0.3.0"], autouse=True)
+@pytest.fixture(params=["0.2.0", "0.3.0"])
 def inside_the_sample(request, tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
     monkeypatch.chdir(tmp_path)
 
 
-def test_a_study_gives_its_results_and_its_checkpoint_the_same_bundle():
+def test_a_study_gives_its_results_and_its_checkpoint_the_same_bundle(inside_the_sample):
     study = Path("study")
     rows, advice = results(study), summary(study)["recommendation"]
     vcm("report study").succeeded()
@@ -36,10 +36,30 @@ def test_a_study_gives_its_results_and_its_checkpoint_the_same_bundle():
     assert len({answer["prediction"] for answer in answers}) > 1
 
 
-def test_streams_decode():
+def test_streams_decode(inside_the_sample):
     for name, kind in CODECS.items():
         decoded = kind().decode(Path("streams", name).read_bytes())
         assert np.abs(decoded.astype(int) - RAMP).mean() < 3, name
     for name in ("vvc", "uniform"):
         [maps], size = coder(ALL_CODECS[name]()).decode(Path(f"streams/{name}.vcf").read_bytes())
         assert size == (160, 130) and np.abs(maps - MAPS).max() < 0.05
+
+
+@pytest.mark.parametrize(
+    ("name", "parts"),
+    [
+        ("steel", ["PSNR and SSIM", "Training curves", "wrong at some quality"]),
+        ("features", ["What each end costs", "The frames that are sent", "Open Images mAP"]),
+    ],
+)
+def test_the_other_studies_give_their_results_and_their_whole_page(tmp_path, name, parts):
+    shutil.unpack_archive(Path(__file__).with_name("0.3.0-results.zip"), tmp_path)
+    study = tmp_path / name
+    rows = results(study)
+    (study / "results.csv").unlink()
+    vcm("report", study).succeeded()
+    for now, then in zip(results(study), rows, strict=True):
+        assert float(now.pop("value")) == pytest.approx(float(then.pop("value")), abs=1e-12)
+        assert now == then
+    page = (study / "report.html").read_text("utf-8")
+    assert [part for part in parts if part in page] == parts

@@ -1,6 +1,7 @@
 """Writes one file of each stored format, as this version does. Run it when a format changes.
 
-python tests/formats/write_sample.py STUDY [OPTIONS]
+python -m tests.formats.write_sample STUDY [OPTIONS]
+python -m tests.formats.write_sample results
 """
 
 import shutil
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.detection_support import write_shapes
 from vcm_lightning import __version__
 from vcm_lightning.cli.main import main
 from vcm_lightning.codecs import CODECS, Uniform, Vvc
@@ -43,18 +45,38 @@ def write(study, *options):
     for codec, quality in ((Vvc(), 10), (Uniform(), 8)):
         [stream] = coder(codec).encode_all([([MAPS], (160, 130), quality)])
         (streams / f"{codec.name}.vcf").write_bytes(stream)
-    # What is rebuilt, what names this machine's folders, and weights that no result uses.
-    clutter = "events.*", "*.yaml", "*.png", "flips.json", ".lock", "report.html"
-    for path in [path for pattern in clutter for path in Path("sample/study").rglob(pattern)]:
-        path.unlink()
     for name in ("scout", "pristine") * (study == "shrink"):
         shutil.rmtree(next(Path("sample/study/runs", name).glob("*/checkpoints")))
-    manifest = Path("sample/study/study.json")
-    manifest.write_text(manifest.read_text().replace(str(Path("data").absolute()), "data"))
+    tidy("*.png", "flips.json")
+
+
+def write_results():
+    """What only the steel and the features study store. Their weights are too large to keep."""
+    write_defects(Path("data/defects"), per_class=16, side=48, strength=4)
+    write_shapes(Path("data/shapes"), 60)
+    studies = {
+        "steel": "--data data/defects --qualities [30,5] --epochs 8 --batch_size 8",
+        "features": "--data data/shapes --network faster_rcnn_resnet18 --model.pretrained false "
+        "--pristine_learning_rate 5e-4 --max_epochs 6 --qualities [22,42] --procedures emsfc",
+    }
+    for name, options in studies.items():
+        common = f"--out sample/{name} --trainer.precision 32-true --max_drop 50"
+        assert not main(["study", name, *f"{options} {common}".split()])
+    tidy("*.ckpt", "test.png", "strip.png")
+
+
+def tidy(*more):
+    """Removes what is rebuilt, and what names this machine's folders."""
+    for manifest in Path("sample").glob("*/study.json"):
+        for pattern in ("events.*", "*.yaml", ".lock", "report.html", *more):
+            for path in list(manifest.parent.rglob(pattern)):
+                path.unlink()
+        manifest.write_text(manifest.read_text().replace(str(Path("data").absolute()), "data"))
 
 
 if __name__ == "__main__":
-    target = Path(__file__).absolute().with_name(__version__)
+    only_results = sys.argv[1:] == ["results"]
+    target = Path(__file__).absolute().with_name(__version__ + "-results" * only_results)
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        write(*sys.argv[1:])
+        write_results() if only_results else write(*sys.argv[1:])
         shutil.make_archive(str(target), "zip", "sample")
