@@ -15,6 +15,12 @@ from vcm_lightning.codecs import Jpeg
 
 
 def start(*parts, env=None, before=None, inside=()):
+
+    def prepare():
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores Ctrl-C.
+        if before:
+            before()
+
     args = [w for p in parts for w in (p.split() if isinstance(p, str) else [str(p)])]
     return subprocess.Popen(
         [*inside, sys.executable, "-m", "vcm_lightning", *args, *ON_CPU.split()],
@@ -23,7 +29,7 @@ def start(*parts, env=None, before=None, inside=()):
         text=True,
         env=os.environ | (env or {}),
         start_new_session=True,
-        preexec_fn=before,
+        preexec_fn=prepare,
     )
 
 
@@ -47,11 +53,23 @@ def finish(process):
     return Finished(process.returncode, out, err)
 
 
+def let_work(process, seconds):
+    """Until it has used so much of the CPU's time, or has ended."""
+    while (status := _status(Path(f"/proc/{process.pid}/stat")))[0] != "Z":
+        if int(status[11]) >= seconds * os.sysconf("SC_CLK_TCK"):
+            return
+        time.sleep(0.01)
+
+
+def _status(path):
+    return path.read_text().rpartition(")")[2].split()
+
+
 def _living(group):
     found = []
     for path in Path("/proc").glob("[0-9]*/stat"):
         try:
-            state, _, own_group = path.read_text().rpartition(")")[2].split()[:3]
+            state, _, own_group = _status(path)[:3]
         except OSError:
             continue
         found += [path.parent.name] * (int(own_group) == group and state != "Z")

@@ -1,13 +1,15 @@
 """Studies that are stopped again and again end with the results of one that never was."""
 
+import os
 import random
 import signal
 import sys
 
 import pytest
+import torch
 
-from tests.faults.commands import at_write, finish, start
-from tests.support import results
+from tests.faults.commands import at_write, finish, let_work, start
+from tests.support import results, weights_in
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")]
 
@@ -82,3 +84,44 @@ def test_two_commands_share_one_folder(defects, trained, tmp_path):
     finish(study("alone")).succeeded()
     assert results(tmp_path / "shared") == results(tmp_path / "alone")
     assert {log.read_text() for log in (tmp_path / "shared").rglob("epochs.log")} == {"0\n1\n2\n"}
+
+
+@pytest.mark.parametrize(
+    ("study", "data"),
+    [
+        ("steel --qualities [30,5] --epochs 6 --batch_size 8", "defects"),
+        (
+            "finetune --task segmentation --network deeplabv3plus_resnet14 --epochs 4 "
+            "--procedures [stability,t2,universal] --qualities [30] --max_epochs 4 --batch_size 2",
+            "scenes",
+        ),
+        (
+            "features --network faster_rcnn_resnet18 --procedures emsfc_rate_aware --codec hevc "
+            "--qualities [27,42] --max_epochs 3",
+            "shapes",
+        ),
+    ],
+    ids=["steel", "segmentation", "features"],
+)
+def test_a_study_on_two_threads_survives_signals_at_any_time(study, data, request, tmp_path):
+    def begin(name):
+        places = "--data", request.getfixturevalue(data), "--out", tmp_path / name
+        env = {"OMP_NUM_THREADS": "2", "OMP_WAIT_POLICY": "passive"}
+        env["VCM_CACHE_DIR"] = str(tmp_path / f"{name}-cache")
+        return start("study", study, "--model.pretrained false", *places, env=env)
+
+    began = os.times().children_user  # Unlike the clock, it does not depend on other work.
+    finish(begin("whole")).succeeded()
+    seconds, draws, codes = os.times().children_user - began, random.Random(study), []
+    for name in SIGNALS * 2:
+        process, number = begin("stopped"), signal.Signals[name]
+        let_work(process, seconds * draws.uniform(0.1, 0.5))
+        (os.killpg if name == "SIGINT" else os.kill)(process.pid, number)
+        stopped = finish(process)
+        assert stopped.code in (0, -number, 128 + number) and "Traceback" not in stopped.err
+        codes.append(stopped.code)
+    finish(begin("stopped")).succeeded()
+    assert any(codes) and results(tmp_path / "stopped") == results(tmp_path / "whole")
+    for path in (tmp_path / "whole").rglob("*.ckpt"):
+        resumed = tmp_path / "stopped" / path.relative_to(tmp_path / "whole")
+        torch.testing.assert_close(weights_in(resumed), weights_in(path), rtol=0, atol=0)
