@@ -15,7 +15,7 @@ TILE_WIDTH = 240
 _CAPTION_HEIGHT = 20
 _GAP = 4
 _LEAST_DEPTH_FOR_A_NAME = 6  # Pixels from the nearest border.
-_USUAL_NAME = 64, 12
+_NAME_WIDTH, _NAME_HEIGHT = 64, 12  # Of a usual one.
 # Hues a golden angle apart, in three brightnesses, keep neighbouring classes distinct.
 _PALETTE = np.array(
     [colorsys.hsv_to_rgb(i * 0.381966 % 1, 0.85, (255, 190, 125)[i % 3]) for i in range(256)]
@@ -43,8 +43,6 @@ def overlay(image: Pixels, labels: NDArray, classes: Sequence[str]) -> Pixels:
 
     Pixels without a class stay as they are.
     """
-    from scipy.ndimage import distance_transform_edt
-
     image = with_planes(image, 3)
     labels = resize_labels(labels, size_of(image))
     blended = (0.35 * image + 0.65 * _PALETTE[labels % 256]).astype(np.uint8)
@@ -54,17 +52,21 @@ def overlay(image: Pixels, labels: NDArray, classes: Sequence[str]) -> Pixels:
     borders[:, 1:] |= labels[:, 1:] != labels[:, :-1]
     blended[borders] = 255
     picture = Image.fromarray(blended)
-    depth = distance_transform_edt(np.pad(~borders, 1))[1:-1, 1:-1]
-    depth[labels < 0] = 0
+    _name_regions(picture, np.where(borders, -1, labels), classes)
+    return np.asarray(picture)
+
+
+def _name_regions(picture: Image.Image, labels: NDArray, classes: Sequence[str]) -> None:
+    """Each class where it lies deepest inside its borders, and clear of the names before it."""
+    from scipy.ndimage import distance_transform_edt
+
+    depth = distance_transform_edt(np.pad(labels >= 0, 1))[1:-1, 1:-1]
+    rows, columns = np.indices(labels.shape, sparse=True)
     while depth.max() >= _LEAST_DEPTH_FOR_A_NAME:
         row, column = divmod(int(depth.argmax()), labels.shape[1])
         width = _write(picture, (column, row), classes[labels[row, column]], "mm")
-        depth[labels == labels[row, column]] = 0
-        reach = width // 2 + _USUAL_NAME[0] // 2, _USUAL_NAME[1]  # So that names do not collide.
-        depth[
-            max(0, row - reach[1]) : row + reach[1], max(0, column - reach[0]) : column + reach[0]
-        ] = 0
-    return np.asarray(picture)
+        near = (abs(rows - row) < _NAME_HEIGHT) & (2 * abs(columns - column) < width + _NAME_WIDTH)
+        depth[near | (labels == labels[row, column])] = 0
 
 
 def outlined(image: Pixels, boxes: NDArray, classes: Sequence[str]) -> Pixels:

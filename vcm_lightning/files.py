@@ -96,7 +96,7 @@ def require_utf8_name(name: str | Path) -> None:
         str(name).encode()
     except UnicodeEncodeError:
         shown = os.fsencode(name).decode(errors="backslashreplace")
-        raise VcmError(f"{shown}: the name is not UTF-8; rename it, or link to it") from None
+        raise VcmError(f"{shown}: the name is not UTF-8; rename it") from None
 
 
 def require_at_most(path: Path, megabytes: int, size: int | None = None) -> None:

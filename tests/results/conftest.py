@@ -4,7 +4,8 @@ import pytest
 from vcm_lightning.files import write_json
 from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.results.records import Records, Run
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.runs import Run
 
 
 @pytest.fixture

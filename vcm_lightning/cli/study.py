@@ -6,10 +6,10 @@ from typing import Any
 
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.process import import_for_good
+from vcm_lightning.command_line import prepared
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
 from vcm_lightning.studies.options import PROCEDURES, StudyOptions
-from vcm_lightning.words import prepared
 from vcm_lightning.yaml_file import read_yaml
 
 

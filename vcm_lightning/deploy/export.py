@@ -12,7 +12,7 @@ from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
 from vcm_lightning.results.recommendation import Advisor
-from vcm_lightning.results.records import Point
+from vcm_lightning.results.runs import Point
 from vcm_lightning.studies.steps import Steps
 
 

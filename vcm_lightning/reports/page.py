@@ -16,7 +16,8 @@ from vcm_lightning.reports.split import detection_section, split_sections
 from vcm_lightning.reports.steel import steel_sections
 from vcm_lightning.results.causes import Cause
 from vcm_lightning.results.comparison import Comparison
-from vcm_lightning.results.records import FORMAT_VERSION, Records
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.runs import FORMAT_VERSION
 from vcm_lightning.wording import data_notes, in_points
 
 MOST_CLASSES = 30

@@ -9,7 +9,8 @@ from vcm_lightning.reports.page import render_page
 from vcm_lightning.results.causes import Cause, causes_of
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.recommendation import Advisor
-from vcm_lightning.results.records import Point, Records
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.runs import Point
 from vcm_lightning.results.savings import Saving
 
 FORMAT_VERSION = 1

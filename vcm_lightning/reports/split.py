@@ -9,7 +9,8 @@ from vcm_lightning.files import read_json
 from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.results.comparison import Comparison
-from vcm_lightning.results.records import COSTS, FORMAT_VERSION, FRAMES, Records
+from vcm_lightning.results.records import COSTS, FRAMES, Records
+from vcm_lightning.results.runs import FORMAT_VERSION
 
 
 def detection_section(comparison: Comparison) -> Section:

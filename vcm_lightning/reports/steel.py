@@ -16,7 +16,7 @@ from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Section, Table, heat_map
 from vcm_lightning.reports.plots import plot, style
 from vcm_lightning.results.comparison import Comparison, Entry
-from vcm_lightning.results.records import FORMAT_VERSION
+from vcm_lightning.results.runs import FORMAT_VERSION
 
 MOST_CLASSES = 20
 

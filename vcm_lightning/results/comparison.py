@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from vcm_lightning.results.records import COMPACT_ANCHOR, SCOUT, SHRINK, Point, Records
+from vcm_lightning.results.records import COMPACT_ANCHOR, SCOUT, SHRINK, Records
+from vcm_lightning.results.runs import Point
 from vcm_lightning.results.savings import SEEDS_FOR_NOISE, Bootstrap, Curves, Saving
 
 CLOSE_WITHOUT_SEEDS = 10.0

@@ -10,8 +10,9 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import Point, Records
+from vcm_lightning.results.records import Records
 from vcm_lightning.results.resampling import interval_around, resampling_weights
+from vcm_lightning.results.runs import Point
 from vcm_lightning.wording import in_points, percent, sent_size
 
 Meter = Callable[[Point], Outcome | None]

@@ -1,11 +1,10 @@
 """A study's folder, as everything downstream reads it."""
 
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
-from operator import itemgetter
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,16 +12,18 @@ from numpy.typing import NDArray
 from vcm_lightning.codecs import ALL_CODECS
 from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import damage_named, read_json, write_json
+from vcm_lightning.files import damage_named, read_json
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS, Floats
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.front import dominated
+from vcm_lightning.results.runs import Point, Record, Run
 from vcm_lightning.results.senders import sender_changes, sender_label
 
-FORMAT_VERSION, MANIFEST_VERSION = 1, 2
+MANIFEST_VERSION = 2
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
+_MANIFEST_KEYS = {"settings", "procedures", "codecs", "anchor", "max_drop", "data"}
 COSTS, FRAMES = "costs.json", "frames.png"
 SHRINK, SCOUT, SEARCH, CAUSES = "shrink", "scout", "search", "causes"
 """The runs of a shrink study. Only the first is a procedure; the others serve it."""
@@ -30,41 +31,10 @@ COMPACT_ANCHOR = "t0_compact"
 """T0's own models, on the same pixels in compact JPEG files."""
 
 
-@dataclass(frozen=True)
-class Run:
-    """One set of weights, or one progressive fit, and what it is tested at.
-
-    Attributes:
-        folder: Below the study's folder, as `weights` is.
-        weights: The file to test, or None for the network's published weights.
-        listed: For each procedure that the run serves, the qualities that count as its results.
-        model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
-        rungs: The senders of a shrink study's run. Its qualities are positions in this list.
-    """
-
-    folder: str
-    procedure: str
-    codec: str
-    seed: int
-    variant: str
-    train_quality: int | None
-    weights: str | None
-    qualities: list[int]
-    listed: dict[str, list[int]]
-    model: dict[str, Any] = field(default_factory=dict)
-    rungs: list[dict[str, Any]] = field(default_factory=list)
-
-    def write(self, study: Path) -> None:
-        write_json(
-            study / self.folder / "run.json", {"format_version": FORMAT_VERSION} | asdict(self)
-        )
-
-
 def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
-    with damage_named(folder / MANIFEST):
-        itemgetter("procedures", "codecs", "anchor", "max_drop", "data")(manifest)
-        SCORINGS[manifest["settings"]["task"]]
+    if lacking := _MANIFEST_KEYS - manifest.keys():
+        raise VcmError(f"{folder / MANIFEST}: damaged (it lacks {min(lacking)!r})")
     return manifest
 
 
@@ -72,41 +42,6 @@ def coding_of(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
     """The `settings` and the `encoder` of a run's codec. A procedure may have its own."""
     codec = manifest["codecs"][run.codec]
     return codec.get("exceptions", {}).get(run.procedure, codec)
-
-
-class Record:
-    """A run, with whatever it has finished."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        labels = read_json(folder / "run.json", FORMAT_VERSION)
-        with damage_named(folder / "run.json", "delete it, and run the study again"):
-            self.run = Run(**{k: v for k, v in labels.items() if k in Run.__dataclass_fields__})
-        self._outcomes: dict[str, dict[int, Outcome]] = {}
-
-    def outcomes(self, split: str) -> dict[int, Outcome]:
-        if split not in self._outcomes:
-            path = self.folder / f"{split}.npz"
-            self._outcomes[split] = load_outcomes(path) if path.exists() else {}
-        return self._outcomes[split]
-
-    @cached_property
-    def fit(self) -> dict[str, Any] | None:
-        path = self.folder / "fit.json"
-        return read_json(path, FORMAT_VERSION) if path.exists() else None
-
-
-class Point(NamedTuple):
-    procedure: str
-    record: Record
-    quality: int
-
-    def outcome(self, split: str) -> Outcome:
-        return self.record.outcomes(split)[self.quality]
-
-    @property
-    def float32_folder(self) -> str:
-        return f"{self.record.run.folder}/float32-{quality_label(self.quality)}"
 
 
 class Records:

@@ -14,7 +14,8 @@ from vcm_lightning.hardware import usable_cores
 from vcm_lightning.images import Pixels, png_bytes, with_planes
 from vcm_lightning.metrics.fidelity import fidelity_matrices
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import FORMAT_VERSION, Record, Records
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.runs import FORMAT_VERSION, Record
 
 # Evenly spaced images, up to these many pixels: 2,000 and 300 images of 200×200.
 RATIO_PIXELS, FIDELITY_PIXELS = 80_000_000, 12_000_000

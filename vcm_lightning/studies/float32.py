@@ -2,7 +2,8 @@
 
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.results.recommendation import Meter
-from vcm_lightning.results.records import Point, Records
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.runs import Point
 
 
 def float32_meter(records: Records, data: str | None = None) -> Meter:

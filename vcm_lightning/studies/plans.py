@@ -13,7 +13,8 @@ from vcm_lightning.codecs import CODECS
 from vcm_lightning.datamodules import Augmentation
 from vcm_lightning.networks.zoo import CNN3
 from vcm_lightning.qualities import PRISTINE, quality_label
-from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK, Run
+from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK
+from vcm_lightning.results.runs import Run
 from vcm_lightning.schedule import Schedule
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.options import UNTRAINED, several

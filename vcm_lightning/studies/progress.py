@@ -3,7 +3,7 @@
 import sys
 import time
 
-from vcm_lightning.results.records import Run
+from vcm_lightning.results.runs import Run
 from vcm_lightning.studies.plans import Job
 from vcm_lightning.wording import duration
 

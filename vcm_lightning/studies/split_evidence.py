@@ -16,7 +16,8 @@ from vcm_lightning.images import Pixels, png_bytes, size_of
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.split import SplitDetector
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import COSTS, FORMAT_VERSION, FRAMES, Records
+from vcm_lightning.results.records import COSTS, FRAMES, Records
+from vcm_lightning.results.runs import FORMAT_VERSION
 from vcm_lightning.studies.steps import Steps
 
 MOST_REPEATS, ENOUGH_SECONDS = 5, 1.0

@@ -18,7 +18,8 @@ from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.origin import Origin, with_bridge
 from vcm_lightning.networks.weights import read_weights
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import Run, coding_of
+from vcm_lightning.results.records import coding_of
+from vcm_lightning.results.runs import Run
 from vcm_lightning.stopping import as_parent
 from vcm_lightning.studies.manifest import Manifest
 from vcm_lightning.training.checkpoints import drop_training_state

@@ -6,7 +6,7 @@ from typing import TypeVar
 from filelock import FileLock, Timeout
 
 from vcm_lightning.files import remove_partial_files
-from vcm_lightning.results.records import Record, Run
+from vcm_lightning.results.runs import Record, Run
 from vcm_lightning.studies.plans import Job
 from vcm_lightning.studies.preparation import Study
 from vcm_lightning.studies.progress import Progress, length, say, title

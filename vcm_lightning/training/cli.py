@@ -16,6 +16,7 @@ from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
 from vcm_lightning.callbacks.run import run_folder
+from vcm_lightning.command_line import prepared
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import csv_text
@@ -29,7 +30,6 @@ from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 from vcm_lightning.training.saved_config import SaveWholeConfig
 from vcm_lightning.wording import data_notes
-from vcm_lightning.words import prepared
 from vcm_lightning.yaml_file import read_yaml
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.

@@ -9,7 +9,8 @@ from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
 from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.results.records import CAUSES, SCOUT, SEARCH, SHRINK, Record, Run
+from vcm_lightning.results.records import CAUSES, SCOUT, SEARCH, SHRINK
+from vcm_lightning.results.runs import Record, Run
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.options import several
 from vcm_lightning.studies.plans import Job, Planner
