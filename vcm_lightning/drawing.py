@@ -61,7 +61,7 @@ def _name_regions(picture: Image.Image, labels: NDArray, classes: Sequence[str])
     from scipy.ndimage import distance_transform_edt
 
     depth = distance_transform_edt(np.pad(labels >= 0, 1))[1:-1, 1:-1]
-    rows, columns = np.indices(labels.shape, sparse=True)
+    rows, columns = np.arange(picture.height)[:, None], np.arange(picture.width)
     while depth.max() >= _LEAST_DEPTH_FOR_A_NAME:
         row, column = divmod(int(depth.argmax()), labels.shape[1])
         width = _write(picture, (column, row), classes[labels[row, column]], "mm")
