@@ -55,10 +55,8 @@ def from_torchvision(theirs: dict[str, Tensor], published: bool) -> dict[str, Te
 
 def coco_detector(classes: int, keep_head: bool) -> FasterRcnn:
     """Downloads the published weights. Without `keep_head`, the box predictor is new."""
-    with (
-        _impatient(),
-        redirect_stdout(sys.stderr),
-    ):  # Torch announces a download where our results go.
+    # Torch announces a download where our results go.
+    with _impatient(), redirect_stdout(sys.stderr):
         theirs = PUBLISHED.get_state_dict(check_hash=True, weights_only=True, map_location="cpu")
     network = faster_rcnn_resnet50(classes, pretrained=False)
     state = from_torchvision(theirs, published=True)
