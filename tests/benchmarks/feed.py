@@ -19,6 +19,6 @@ if __name__ == "__main__":
         data, input_size, size = ClassificationData(Path(folder)), (224, 224), 32
     classes, images, epoch = data.catalogue.listing.classes, data.catalogue.splits["train"], count()
     card = Card(data.task, "custom", classes, input_size, (0.5,) * 3, (0.25,) * 3)
-    sampler = TrainingSampler(images, lambda: (next(epoch), (30,)), 1, True, 0, 1, 0)
+    sampler = TrainingSampler(images, lambda: (next(epoch), (30,), 0), 1, True, 0, 1, 0)
     options = {"sampler": sampler, "collate_fn": ship, "persistent_workers": True}
     drain(loader(data.dataset(card), size, **options), int(epochs), lambda batch: batch.bits[0])

@@ -1,0 +1,15 @@
+"""The benchmark's scripts reach inside the product, so they can fall behind it. No time counts."""
+
+import pytest
+
+from tests.benchmarks import jobs
+from tests.benchmarks.run import IMAGES
+
+
+@pytest.mark.parametrize(
+    "name",
+    [pytest.param(name, marks=() if name == "crops" else pytest.mark.slow) for name in IMAGES],
+)
+def test_a_job_runs_and_agrees_with_its_baseline(name, tmp_path):
+    """A job exits if a command fails, or if the bits differ."""
+    assert list(getattr(jobs, name)(jobs.Bench(tmp_path, images=12, repeats=1, epochs=2)))
