@@ -5,26 +5,27 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from types import FrameType
 from typing import Any
 
+from vcm_lightning.errors import report
+
 _PARENT = "VCM_PARENT_PID"
 _SECONDS_TO_TIDY_UP = 10
 _programs: set[subprocess.Popen] = set()
-_stopped = threading.Event()
+_signals: list[int] = []
+_ending = threading.Event()
 
 
 class Stopped(SystemExit):
     """By SIGTERM or Ctrl-C. Lightning would turn the one into success and the other into 1."""
-
-    def __init__(self, number: int) -> None:
-        super().__init__(128 + number)
-        self.reason = "interrupted" if number == signal.SIGINT else "terminated"
 
 
 def has_parent_command() -> bool:
@@ -34,16 +35,49 @@ def has_parent_command() -> bool:
 
 def stop(number: int, frame: FrameType | None) -> None:
     """A signal's handler. Every file is replaced whole, so any moment is a safe one."""
-    _stopped.set()
+    _signals.append(number)
     for program in list(_programs):  # Other threads would wait for them.
         program.kill()
     if multiprocessing.parent_process():  # A worker, whose parent has the signal too, or notices.
         os._exit(0)
-    # The exception can be swallowed by a destructor, or tidying up can wait for a dead rank.
-    deadline = threading.Timer(_SECONDS_TO_TIDY_UP, os._exit, [128 + number])
+    sys.unraisablehook = lambda _: None  # Destructors would complain of it, or of half-made things.
+    # Tidying up can wait for a dead rank.
+    deadline = threading.Timer(_SECONDS_TO_TIDY_UP, lambda: os._exit(_announced_status()))
     deadline.daemon = True
     deadline.start()
-    raise Stopped(number)
+    raise _insistent(Stopped(128 + number), number)
+
+
+def _insistent(stopped: Stopped, number: int) -> Stopped:
+    """A destructor or a bare `except` swallows it. Then the signal comes again."""
+    alive = weakref.ref(stopped)
+
+    def watch() -> None:
+        while not _ending.wait(0.05):
+            if alive() is None:
+                signal.raise_signal(number)
+                return
+
+    threading.Thread(target=watch, daemon=True).start()
+    return stopped
+
+
+@contextmanager
+def ending_if_stopped() -> Iterator[None]:
+    """After a signal, neither success nor another error is how the command ends."""
+    try:
+        yield
+    finally:
+        if _signals:
+            raise Stopped(_announced_status())
+
+
+def _announced_status() -> int:
+    if not _ending.is_set():
+        _ending.set()
+        if not has_parent_command():
+            report("interrupted" if _signals[0] == signal.SIGINT else "terminated")
+    return 128 + _signals[0]
 
 
 def stop_on_signals() -> None:
@@ -77,7 +111,7 @@ def running(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen
     with subprocess.Popen([*tether, *command], **options) as program:
         _programs.add(program)
         try:
-            if _stopped.is_set():
+            if _signals:
                 program.kill()
             yield program
         finally:

@@ -3,8 +3,10 @@
 import ctypes
 import shutil
 import socket
+import subprocess
 import sys
 import time
+from subprocess import PIPE
 
 import pytest
 import torch
@@ -40,6 +42,27 @@ def test_a_signal_to_one_rank_ends_both(defects, tmp_path, name, rank, named):
     options = "--trainer.devices 2", plug_in, f"--trainer.callbacks.rank {rank}"
     fit(defects, tmp_path, *options).refused(named)
     assert torch.load(next(tmp_path.rglob("last.ckpt")))["epoch"] == 0
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize(
+    ("mishap", "then"),
+    [
+        ("in_a_destructor", "works"),
+        ("in_a_destructor", "returns"),
+        ("swallowed", "works"),
+        ("swallowed", "returns"),
+        ("replaced", "works"),
+        pytest.param("held", "works", marks=pytest.mark.slow),
+    ],
+)
+def test_a_signal_ends_the_command_whatever_code_it_meets(name, mishap, then):
+    command = sys.executable, "-m", "tests.faults.mishaps", name, mishap, then
+    process = subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, start_new_session=True)
+    stopped = finish(process)
+    assert stopped.code == {"SIGINT": 130, "SIGTERM": 143}[name]
+    assert stopped.err == {"SIGINT": "vcm: interrupted\n", "SIGTERM": "vcm: terminated\n"}[name]
+    assert stopped.out == ("" if mishap == "held" else "tidied up\n")
 
 
 @pytest.mark.slow

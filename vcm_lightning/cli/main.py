@@ -7,7 +7,7 @@ from argparse import ArgumentError
 from vcm_lightning import __version__
 from vcm_lightning.cli.process import adapt_process, import_for_good
 from vcm_lightning.errors import VcmError, is_out_of_memory, report
-from vcm_lightning.stopping import Stopped, has_parent_command
+from vcm_lightning.stopping import ending_if_stopped
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
 COMMANDS = {
@@ -38,17 +38,14 @@ def main(args: list[str] | None = None) -> int:
     try:
         if command not in COMMANDS:
             raise VcmError(f"{command!r} is not a command; choose from {', '.join(COMMANDS)}")
-        if args is None:  # The process is ours, not that of a program that calls this function.
-            adapt_process()
-        module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
-        return getattr(module, command)(options) or 0
+        with ending_if_stopped():
+            if args is None:  # The process is ours, not that of a program that calls this function.
+                adapt_process()
+            module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
+            return getattr(module, command)(options) or 0
     except KeyboardInterrupt:
         report("interrupted")
         return 130
-    except Stopped as stop:
-        if not has_parent_command():
-            report(stop.reason)
-        raise
     except Exception as error:
         message = _explain(error)
         if message is None:
