@@ -10,6 +10,6 @@ from tests.benchmarks.run import IMAGES
     "name",
     [pytest.param(name, marks=() if name == "crops" else pytest.mark.slow) for name in IMAGES],
 )
-def test_a_job_runs_and_agrees_with_its_baseline(name, tmp_path):
-    """A job exits if a command fails, or if the bits differ."""
+def test_a_job_runs_to_its_rows(name, tmp_path):
+    """A job exits if a command fails, or if bits that it compares differ."""
     assert list(getattr(jobs, name)(jobs.Bench(tmp_path, images=12, repeats=1, epochs=2)))

@@ -14,7 +14,11 @@ from tests.support import ON_CPU, Finished
 from vcm_lightning.codecs import Jpeg
 
 
-def start(*parts, env=None, before=None, inside=()):
+def start(*parts, **how):
+    return start_module("vcm_lightning", *parts, ON_CPU, **how)
+
+
+def start_module(*parts, env=None, before=None, inside=()):
 
     def prepare():
         signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores Ctrl-C.
@@ -23,7 +27,7 @@ def start(*parts, env=None, before=None, inside=()):
 
     args = [w for p in parts for w in (p.split() if isinstance(p, str) else [str(p)])]
     return subprocess.Popen(
-        [*inside, sys.executable, "-m", "vcm_lightning", *args, *ON_CPU.split()],
+        [*inside, sys.executable, "-m", *args],
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
         text=True,

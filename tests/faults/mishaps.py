@@ -50,7 +50,6 @@ def report(options):
         print("tidied up")
 
 
-signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job ignores Ctrl-C.
 sys.modules["vcm_lightning.cli.results"] = SimpleNamespace(report=report)
 sys.argv[1:] = ["report"]
 sys.exit(main())

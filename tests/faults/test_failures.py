@@ -3,15 +3,13 @@
 import ctypes
 import shutil
 import socket
-import subprocess
 import sys
 import time
-from subprocess import PIPE
 
 import pytest
 import torch
 
-from tests.faults.commands import finish, start
+from tests.faults.commands import finish, start, start_module
 from tests.support import results, vcm
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -57,9 +55,7 @@ def test_a_signal_to_one_rank_ends_both(defects, tmp_path, name, rank, named):
     ],
 )
 def test_a_signal_ends_the_command_whatever_code_it_meets(name, mishap, then):
-    command = sys.executable, "-m", "tests.faults.mishaps", name, mishap, then
-    process = subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, start_new_session=True)
-    stopped = finish(process)
+    stopped = finish(start_module("tests.faults.mishaps", name, mishap, then))
     assert stopped.code == {"SIGINT": 130, "SIGTERM": 143}[name]
     assert stopped.err == {"SIGINT": "vcm: interrupted\n", "SIGTERM": "vcm: terminated\n"}[name]
     assert stopped.out == ("" if mishap == "held" else "tidied up\n")
