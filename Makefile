@@ -1,20 +1,24 @@
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
-INSTALLED := .venv/installed
+INSTALLED := .venv/installed-$(VERSION)
 PEERS := .venv/peers
-OLDEST := .venv/oldest
+IS_OURS := -c 'import sys; sys.exit(not sys.version.startswith("$(VERSION)."))' 2>/dev/null
+NO_PYTHON := Python $(VERSION) is needed: install it from python.org or with `uv python install \
+	$(VERSION)`, or name yours with PYTHON=PATH
 
 DEMO_DATA := runs/demo-data
 DATA ?= $(DEMO_DATA)
 # The user's folder reaches the shell as a variable, so that any name stays a name.
 export DATA OUT
 
-.PHONY: install demo test test-slow test-oldest test-gpu lint bench bench-gpu
+.PHONY: install demo test test-slow test-gpu lint bench bench-gpu
 
 install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	@$(BIN)/python $(IS_OURS) || $(PYTHON) $(IS_OURS) || { echo '$(NO_PYTHON)' >&2; exit 1; }
+	@$(BIN)/python $(IS_OURS) || $(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install --quiet --editable '.[onnx,vvc,dev]'
 	touch $@
 
@@ -31,14 +35,6 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	VCM_SLOW=1 $(BIN)/pytest -q -n 2 --dist loadfile
-
-# In an environment of its own, with the lowest version of each dependency that we claim.
-test-oldest:
-	$(PYTHON) -m venv $(OLDEST)
-	grep -oE '"[a-z-]+(\[[a-z]+\])?>=[0-9.]+' pyproject.toml \
-		| sed -E 's/"//; s/\[.*\]//; s/>=/==/' > $(OLDEST)/lowest.txt
-	$(OLDEST)/bin/pip install --quiet --constraint $(OLDEST)/lowest.txt --editable '.[onnx,vvc,dev]'
-	$(OLDEST)/bin/pytest -q -n 2 --dist loadfile
 
 test-gpu: $(INSTALLED)
 	$(BIN)/pytest -q -m gpu

@@ -7,6 +7,7 @@ from lightning import LightningModule, Trainer
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
+from vcm_lightning.paths import is_file
 from vcm_lightning.tasks import Task
 
 
@@ -34,7 +35,7 @@ def carry_over(trainer: Trainer, names: Iterable[str]) -> None:
         return
     for name in names:
         source = Path(trainer.ckpt_path).with_name(Path(name).name)
-        if not source.is_file():
+        if not is_file(source):
             raise VcmError(f"{source}: is missing, but the checkpoint beside it refers to it")
         if source.parent.resolve() != folder.resolve():
             write_bytes(folder / source.name, source.read_bytes())

@@ -1,7 +1,8 @@
 """The configs that ship with the package."""
 
-import os
 from pathlib import Path
+
+from vcm_lightning.paths import exists, is_file
 
 FOLDER = Path(__file__).parent
 
@@ -10,5 +11,5 @@ def find_config(name: str) -> Path:
     """The user's file if there is one, else ours by a name like `imagenet/t3`."""
     path = Path(name)
     shipped = FOLDER / path.parent.name / f"{path.name.removesuffix('.yaml')}.yaml"
-    ours = path.parts[:-2] in ((), ("configs",)) and os.path.isfile(shipped)  # noqa: PTH113  Long text is no error.
-    return shipped if ours and not path.exists() else path
+    ours = path.parts[:-2] in ((), ("configs",)) and is_file(shipped)
+    return shipped if ours and not exists(path) else path

@@ -14,7 +14,8 @@ from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.parcels import ship
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.splits import Indices
-from vcm_lightning.hardware import cores_each
+from vcm_lightning.errors import quieten_pillow
+from vcm_lightning.hardware import START_METHOD, cores_each
 from vcm_lightning.images import Size
 from vcm_lightning.stopping import end_with_parent
 
@@ -77,8 +78,15 @@ class Loaders:
             sampler=sampler,
             num_workers=workers,
             collate_fn=ship,
-            worker_init_fn=end_with_parent,
+            multiprocessing_context=START_METHOD if workers else None,
+            worker_init_fn=_start_worker,
             pin_memory=self.trainer.strategy.root_device.type == "cuda",
             drop_last=drop_last,
             persistent_workers=workers > 0 and self.trainer.state.fn == "fit",
         )
+
+
+def _start_worker(number: int) -> None:
+    """A spawned worker inherits none of its parent's settings."""
+    quieten_pillow()
+    end_with_parent()

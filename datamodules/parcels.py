@@ -7,6 +7,7 @@ at a time. For a batch like ours, that costs more than half of what JPEG does.
 import mmap
 import os
 from multiprocessing.reduction import DupFd
+from tempfile import TemporaryFile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,7 +22,7 @@ _MOST_BYTES_IN_THE_PIPE = 2**16
 
 def ship(batch: Any) -> Any:
     """A `collate_fn` for datasets that give whole batches."""
-    if isinstance(batch, Batch) and get_worker_info() and hasattr(os, "memfd_create"):
+    if isinstance(batch, Batch) and get_worker_info() and os.name == "posix":
         return _Parcel(batch)
     return batch
 
@@ -46,7 +47,7 @@ def _packed(tensor: Tensor) -> np.ndarray | _InMemory:
     values = np.ascontiguousarray(tensor.numpy())
     if values.nbytes <= _MOST_BYTES_IN_THE_PIPE:
         return values
-    with os.fdopen(os.memfd_create("batch"), "wb") as file:
+    with TemporaryFile() as file:  # It has no name, and is gone long before the disk sees it.
         file.write(values.data)
         return _InMemory(DupFd(file.fileno()), values.dtype, values.shape)
 

@@ -27,7 +27,7 @@ def cache_limit() -> int:
     setting = os.environ.get("VCM_CACHE_GB") or DEFAULT_LIMIT_GB
     try:
         return int(float(setting) * 1e9)
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise VcmError(f"VCM_CACHE_GB={setting}: not a number of gigabytes") from None
 
 
@@ -63,7 +63,7 @@ class Descriptions:
         self._store = cache_folder("surveys") / f"{digest(kind, str(root.resolve()))}.json"
         try:
             known = json.loads(self._store.read_bytes())
-        except (OSError, ValueError):
+        except OSError, ValueError:
             known = {}
         self._keys = [_identity(path) for path in paths]
         self._entries = [known.get(key) for key in self._keys]

@@ -79,7 +79,7 @@ class Card:
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
     @classmethod
-    def from_json(cls, content: dict[str, Any]) -> "Card":
+    def from_json(cls, content: dict[str, Any]) -> Card:
         fields: dict[str, Any] = {
             k: tuple(v) if isinstance(v, list) else v for k, v in content.items()
         }

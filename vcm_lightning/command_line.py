@@ -1,7 +1,6 @@
 """A command's words, as jsonargparse should see them."""
 
 import json
-import os
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import pairwise
@@ -11,6 +10,7 @@ import yaml
 
 from vcm_lightning.configs import find_config
 from vcm_lightning.files import require_utf8_name
+from vcm_lightning.paths import is_file
 
 _CONFIG = "--config", "-c"
 
@@ -21,8 +21,7 @@ def prepared(words: list[str], config: Callable[[Path], str]) -> list[str]:
     for word in words:
         require_utf8_name(word)
     for place, (option, value) in enumerate(pairwise(words), 1):
-        # jsonargparse also takes a config's text, which `Path.is_file` may find too long.
-        if option in _CONFIG and os.path.isfile(path := find_config(value)):  # noqa: PTH113
+        if option in _CONFIG and is_file(path := find_config(value)):
             words[place] = config(path)
         elif _names_classes(option):
             words[place] = _quoted(value)

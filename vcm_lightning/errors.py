@@ -1,6 +1,7 @@
 """The error that the command line shows as one line, without a traceback."""
 
 import sys
+import warnings
 
 
 class VcmError(Exception):
@@ -20,3 +21,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 def report(problem: object) -> None:
     print(f"vcm: {' '.join(str(problem).splitlines())}", file=sys.stderr)
+
+
+def quieten_pillow() -> None:
+    """For a process that is ours. Pillow warns of images that are within our own limit."""
+    warnings.filterwarnings("ignore", "Image size .* decompression bomb", module="PIL")

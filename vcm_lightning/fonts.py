@@ -36,6 +36,6 @@ def _has(path: str, letters: frozenset[str]) -> bool:
 
     try:
         font = FT2Font(path)
-    except (OSError, RuntimeError):  # Such as a font of bitmaps.
+    except OSError, RuntimeError:  # Such as a font of bitmaps.
         return False
     return font.scalable and all(font.get_char_index(ord(letter)) for letter in letters)

@@ -6,30 +6,24 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.stopping import end_with_parent
 
-Job = TypeVar("Job")
-Result = TypeVar("Result")
-
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"
+"""For worker processes. Python's own default would import torch again in each, and run the user's
+script again. Only Linux can fork safely."""
 LEAST_JOBS_FOR_PROCESSES = 200
 _MOST_JOBS_IN_A_MESSAGE = 32
 _inherited_work: Callable[[int], Any]
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def cores_each(processes: int = 1) -> int:
+    return max(1, (os.process_cpu_count() or 1) // processes)
 
 
-def cores_each(processes: int) -> int:
-    return max(1, usable_cores() // processes)
-
-
-def in_threads(
+def in_threads[Job, Result](
     work: Callable[[Sequence[Job]], list[Result]], jobs: Sequence[Job], threads: int
 ) -> list[Result]:
     """Gives each thread one run of the jobs, and joins the results in their order."""
@@ -41,19 +35,23 @@ def in_threads(
         return [result for part in pool.map(work, parts) for result in part]
 
 
-def on_every_core(work: Callable[[int], Result], numbers: Sequence[int]) -> Iterator[Result]:
+def on_every_core[Result](
+    work: Callable[[int], Result], numbers: Sequence[int]
+) -> Iterator[Result]:
     """`map`, in processes where they are cheap: threads that read images wait for each other.
 
     Only forks are cheap. They also inherit `work`, which so need not be picklable.
     """
-    cores = usable_cores()
+    cores = cores_each()
     if cores == 1:
         yield from map(work, numbers)
         return
     pool: Executor
-    can_fork = sys.platform == "linux" and not multiprocessing.current_process().daemon
+    can_fork = START_METHOD == "fork" and not multiprocessing.current_process().daemon
     if can_fork and len(numbers) >= LEAST_JOBS_FOR_PROCESSES:
-        pool = ProcessPoolExecutor(cores, multiprocessing.get_context("fork"), _adopt, (work,))
+        pool = ProcessPoolExecutor(
+            cores, multiprocessing.get_context(START_METHOD), _adopt, (work,)
+        )
         work = _do_inherited_work
     else:
         pool = ThreadPoolExecutor(cores)

@@ -129,7 +129,7 @@ def _tether() -> tuple[str, ...]:
     return () if trial.returncode else words
 
 
-def end_with_parent(*_: object) -> None:
+def end_with_parent() -> None:
     """For a worker process. After a kill it would go on, and hold the locks that it inherited."""
 
     def wait() -> None:

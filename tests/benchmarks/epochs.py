@@ -8,9 +8,9 @@ from torch.utils.data import DataLoader
 
 
 def loader(dataset, batch_size, **options):
-    """One worker for each core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return DataLoader(dataset, batch_size, num_workers=cores, **options)
+    """One worker for each core, started in the quickest way for both sides."""
+    workers = {"num_workers": os.process_cpu_count(), "multiprocessing_context": "fork"}
+    return DataLoader(dataset, batch_size, **workers, **options)
 
 
 def drain(batches, epochs, bits_of):

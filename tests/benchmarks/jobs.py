@@ -20,7 +20,7 @@ from tests.benchmarks.timing import Command, Run, timed
 from vcm_lightning.card import Card
 from vcm_lightning.codecs import create_codec
 from vcm_lightning.datasets.imagenet import wordnet_ids
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.images import read_image
 from vcm_lightning.networks.zoo import Preprocessing
 
@@ -140,7 +140,7 @@ def features(bench: Bench) -> Iterator[Row]:
     images = [read_image(path) for path in sorted(data.rglob("*.png"))[:8]]
     sent, size, coder = list(map(model.send, images)), (200, 200), model.coder(create_codec("vvc"))
     jobs = [(maps, size, qp) for maps in sent for qp in FEATURE_QPS]
-    coding = quickest(lambda: coder.encode_all(jobs, cache=False), 1) / len(sent) / usable_cores()
+    coding = quickest(lambda: coder.encode_all(jobs, cache=False), 1) / len(sent) / cores_each()
     needed = operations(lambda: model.receive([model.send(images[0])] * len(FEATURE_QPS), size))
     limit = bench.images * (coding + needed / matmul_rate("float32"))
     yield compared(

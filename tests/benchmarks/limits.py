@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.training.machine import fastest_precision
 
 GPU = torch.cuda.is_available()
@@ -53,4 +53,4 @@ def loader_limit(
         Image.open(stream).load()
 
     each = quickest(lambda: Image.open(source).load()) + epochs * quickest(round_trip, 30)
-    return images * each / usable_cores()
+    return images * each / cores_each()

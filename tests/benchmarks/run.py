@@ -14,7 +14,7 @@ import torch
 from tests.benchmarks import jobs
 from tests.benchmarks.limits import GPU, NUMBERS, matmul_rate
 from tests.benchmarks.table import HEADER, RULE
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 
 # Each job's images on a CPU, and with a GPU. The first take about 25 minutes on two cores.
 IMAGES = {
@@ -36,7 +36,7 @@ trip in each epoch, on every core. Features have the first kind, plus the encode
 def hardware() -> str:
     facts = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", facts.read_text() if facts.exists() else "")
-    cores = f"{usable_cores()} cores of {model[1] if model else platform.machine()}"
+    cores = f"{cores_each()} cores of {model[1] if model else platform.machine()}"
     return f"{torch.cuda.get_device_name()} and {cores}" if GPU else cores
 
 

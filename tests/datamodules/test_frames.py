@@ -16,6 +16,7 @@ from vcm_lightning.codecs import Jpeg, create_codec
 from vcm_lightning.datamodules import Augmentation, ClassificationData, SegmentationData, dataset
 from vcm_lightning.datamodules.parcels import ship
 from vcm_lightning.datasets import survey
+from vcm_lightning.hardware import START_METHOD
 from vcm_lightning.qualities import PRISTINE
 
 CARD = Card("classification", "cnn3", ("a", "b"), (40, 30), (0.5,) * 3, (0.25,) * 3)
@@ -128,7 +129,8 @@ def test_the_network_sees_what_a_receiver_would(photographs, codec, grey, planes
 def test_a_batch_from_a_worker_is_the_same_and_its_small_parts_hold_no_memory(photographs):
     coded = ClassificationData(photographs).dataset(replace(CARD, input_size=(99, 99)))
     kept = []
-    for batch in DataLoader(coded, 8, sampler=EVERY * 30, num_workers=1, collate_fn=ship):
+    worker = {"num_workers": 1, "multiprocessing_context": START_METHOD}
+    for batch in DataLoader(coded, 8, sampler=EVERY * 30, collate_fn=ship, **worker):
         assert_same(batch, coded.load(EVERY))
         batch.images[0] = 0
         kept.append((batch.bits, len(list(OPEN_FILES.iterdir()))))

@@ -13,7 +13,12 @@ from tests.faults.commands import finish, start, start_module
 from tests.support import results, vcm
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE = 24, 1
+_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH = 24, 1, 2
+
+
+def without_roots_exemption():
+    for capability in (_CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH):
+        ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, capability)
 
 
 def fit(defects, folder, *options, **how):
@@ -114,13 +119,32 @@ def test_a_disk_that_takes_no_more(defects, trained, tmp_path, most_bytes):
 
 @pytest.mark.slow
 def test_a_folder_that_is_read_only(defects, trained, tmp_path):
-    def without_roots_exemption():
-        ctypes.CDLL(None).prctl(_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE)
-
     tmp_path.chmod(0o555)
     command = study(defects, trained, tmp_path / "out")
     finish(start(*command, before=without_roots_exemption)).refused("Permission denied", tmp_path)
     fit(defects, tmp_path, before=without_roots_exemption).refused("Permission denied", tmp_path)
+
+
+@pytest.mark.parametrize("root", ["data", pytest.param("locked/class", marks=pytest.mark.slow)])
+def test_a_forbidden_folder_is_not_taken_for_an_absent_one(defects, tmp_path, root):
+    shutil.copytree(defects, tmp_path / "data")
+    (tmp_path / "locked").mkdir()
+    (tmp_path / "data/stain").rename(tmp_path / "locked/class")
+    (tmp_path / "data/stain").symlink_to(tmp_path / "locked/class")
+    (tmp_path / "locked").chmod(0)
+    command = "study sweep --network cnn3 --data", tmp_path / root, "--out", tmp_path / "out"
+    ended = finish(start(*command, before=without_roots_exemption))
+    (tmp_path / "locked").chmod(0o700)
+    ended.refused("Permission denied", tmp_path / root)
+    assert len(ended.err.splitlines()) == 1  # No library adds anything as the process exits.
+
+
+@pytest.mark.slow
+def test_ctrl_c_with_two_ranks_and_workers_is_one_line(defects, tmp_path):
+    plug_in = "--trainer.callbacks+=tests.faults.commands.Signal --trainer.callbacks.name SIGINT"
+    quiet = "--trainer.enable_progress_bar false"
+    ended = fit(defects, tmp_path, "--trainer.devices 2 --data.workers 1", plug_in, quiet)
+    assert ended.code == 130 and ended.err.endswith("vcm: interrupted\n"), ended.err
 
 
 @pytest.mark.slow

@@ -116,7 +116,7 @@ def test_code_in_a_checkpoint_is_not_run(tmp_path, zipped):
     path, marker = tmp_path / "bad.pth", tmp_path / "marker"
     content = {"state_dict": WEIGHTS, "meta": Call(exec, f"open({str(marker)!r}, 'w').close()")}
     torch.save(content, path, _use_new_zipfile_serialization=zipped)
-    with pytest.raises(VcmError, match=r"bad\.pth: holds the Python object exec"):
+    with pytest.raises(VcmError, match=r"bad\.pth: holds the Python object (builtins.)?exec"):
         load_checkpoint(path)
     assert not marker.exists()
     torch.load(path, weights_only=False)

@@ -3,14 +3,13 @@ import re
 import socket
 from dataclasses import replace
 from types import SimpleNamespace
-from urllib.error import URLError
 
 import pytest
 import torch
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks import torchvision_detector
+from vcm_lightning.networks import hub, torchvision_detector
 from vcm_lightning.networks.origin import ModelOptions
 from vcm_lightning.networks.weights import read_weights
 
@@ -54,17 +53,20 @@ def published(theirs):
     }
 
 
+def publish(monkeypatch, folder, url):
+    monkeypatch.setenv("TORCH_HOME", str(folder))
+    monkeypatch.setattr(torchvision_detector.PUBLISHED.value, "url", url)
+
+
 @pytest.fixture
-def downloads(monkeypatch, published):
-    asked = []
-
-    def download(url, **options):
-        print("Downloading")
-        asked.append({"url": url} | options)
-        return dict(published)
-
-    monkeypatch.setattr(DOWNLOAD, download)
-    return asked
+def downloads(monkeypatch, published, tmp_path):
+    """The file that stands for the published one. Like that, it is not a zip file."""
+    path = tmp_path / "coco.pth"
+    torch.save(published, path, _use_new_zipfile_serialization=False)
+    checksum = hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+    path = path.rename(path.with_stem(f"coco-{checksum}"))
+    publish(monkeypatch, tmp_path, path.as_uri())
+    return path
 
 
 @torch.no_grad()
@@ -92,15 +94,11 @@ def test_a_saved_model_gives_what_torchvision_gives(tmp_path, theirs):
     assert_same(origin, theirs)
 
 
-def test_the_download_gives_what_torchvision_gives(downloads, capsys):
+def test_the_download_gives_what_torchvision_gives(downloads, published, capsys, monkeypatch):
     origin = ModelOptions("detection").resolve(data("person", "hair drier"))
     assert origin.trained
-    reference = fasterrcnn_resnet50_fpn(weights="COCO_V1", **SMALL).eval()
-    capsys.readouterr()
-    assert_same(origin, reference)
-    assert downloads[-1]["url"].endswith(f"coco-{torchvision_detector.PUBLISHED_HASH}.pth")
-    assert downloads[-1]["check_hash"]
-    assert downloads[-1]["weights_only"]
+    monkeypatch.setattr(DOWNLOAD, lambda *_, **__: dict(published))
+    assert_same(origin, fasterrcnn_resnet50_fpn(weights="COCO_V1", **SMALL).eval())
     assert not capsys.readouterr().out
 
 
@@ -135,12 +133,10 @@ def test_when_it_counts_as_trained(options, classes, trained, count):
     assert (origin.trained, len(origin.card.classes)) == (trained, count)
 
 
-def test_a_failed_download_is_one_line(monkeypatch):
-    def download(url, **options):
-        raise URLError("no route\nto host")
-
-    monkeypatch.setattr(DOWNLOAD, download)
-    with pytest.raises(VcmError, match=r"^network: .*resnet50 could not be fetched .*no route.*\Z"):
+def test_a_download_with_another_checksum_is_one_line(monkeypatch, tmp_path):
+    (path := tmp_path / "coco-01234567.pth").write_text("<html>Sign in</html>")
+    publish(monkeypatch, tmp_path, path.as_uri())
+    with pytest.raises(VcmError, match=r"^network: .*resnet50 could not be fetched .*hash.*\Z"):
         ModelOptions("detection").resolve(data()).build()
 
 
@@ -152,12 +148,11 @@ def test_another_architecture_is_one_line(tmp_path):
 
 
 def test_a_server_that_stays_silent_is_given_up(monkeypatch, tmp_path):
-    monkeypatch.setattr(torchvision_detector, "SECONDS_TO_ANSWER", 0.2)
-    monkeypatch.setenv("TORCH_HOME", str(tmp_path))
+    monkeypatch.setattr(hub, "SECONDS_TO_ANSWER", 0.2)
     monkeypatch.setenv("no_proxy", "*")
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"http://127.0.0.1:{silent.getsockname()[1]}/weights-0123.pth"
-        monkeypatch.setattr(torchvision_detector.PUBLISHED.value, "url", url)
+        publish(monkeypatch, tmp_path, url)
         with pytest.raises(VcmError, match=r"could not be fetched.*timed out"):
             ModelOptions("detection").resolve(data("person")).build()
     assert socket.getdefaulttimeout() is None

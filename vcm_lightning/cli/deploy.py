@@ -17,7 +17,7 @@ from vcm_lightning.deploy.ends import STREAM_MEGABYTES
 from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
 from vcm_lightning.files import read_bytes
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.images import SUFFIXES
 
 
@@ -52,7 +52,7 @@ def encode(options: list[str]) -> int:
         sys.stdout.reconfigure(
             encoding=sys.getfilesystemencoding(), errors=sys.getfilesystemencodeerrors()
         )
-    pool = ThreadPoolExecutor(usable_cores())
+    pool = ThreadPoolExecutor(cores_each())
     streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
     def send(path: Path) -> None:

@@ -42,7 +42,9 @@ def main(args: list[str] | None = None) -> int:
             if args is None:  # The process is ours, not that of a program that calls this function.
                 adapt_process()
             module = import_for_good(f"vcm_lightning.cli.{COMMANDS[command][0]}")
-            return getattr(module, command)(options) or 0
+            status = getattr(module, command)(options) or 0
+            sys.stdout.flush()  # A full disk has to show now, while it can still be reported.
+            return status
     except KeyboardInterrupt:
         report("interrupted")
         return 130

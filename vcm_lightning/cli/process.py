@@ -1,16 +1,17 @@
 """Settings of the whole process, which a command may make but a library should not."""
 
+import atexit
 import ctypes
 import gc
 import os
 import platform
 import sys
 import threading
-import warnings
 from importlib import import_module
 from io import TextIOWrapper
 from types import ModuleType
 
+from vcm_lightning.errors import quieten_pillow
 from vcm_lightning.stopping import stop_on_signals
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
@@ -22,6 +23,7 @@ def adapt_process() -> None:
     print_utf8()
     quieten_threads()
     quieten_pillow()
+    atexit.register(_close_standard_error)  # Registered first, it runs last.
 
 
 def import_for_good(name: str) -> ModuleType:
@@ -61,9 +63,12 @@ def quieten_threads() -> None:
     threading.excepthook = lambda end: None if issubclass(end.exc_type, OSError) else usual(end)
 
 
-def quieten_pillow() -> None:
-    """It warns of images that are within our own limit."""
-    warnings.filterwarnings("ignore", "Image size .* decompression bomb", module="PIL")
+def _close_standard_error() -> None:
+    """Libraries built with nanobind would list what `import_for_good` spared as leaks.
+
+    Collecting it all instead adds a second to every command.
+    """
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
 
 
 def _has_glibc() -> bool:

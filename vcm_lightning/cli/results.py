@@ -64,7 +64,7 @@ def add_choice_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--data", type=str | None, help="The study's data, if it has moved.")
 
 
-def advisor_for(args: Namespace) -> "Advisor":
+def advisor_for(args: Namespace) -> Advisor:
     from vcm_lightning.results.recommendation import Advisor
     from vcm_lightning.results.records import Records
     from vcm_lightning.studies.float32 import float32_meter

@@ -9,6 +9,7 @@ from vcm_lightning.cli.process import import_for_good
 from vcm_lightning.command_line import prepared
 from vcm_lightning.configs import find_config
 from vcm_lightning.errors import VcmError
+from vcm_lightning.paths import is_file
 from vcm_lightning.studies.options import PROCEDURES, StudyOptions
 from vcm_lightning.yaml_file import read_yaml
 
@@ -37,7 +38,7 @@ def _named(name: str) -> list[str]:
     if name in PROCEDURES:
         return ["--study", name]
     path = find_config(name)
-    if not path.is_file():
+    if not is_file(path):
         raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(PROCEDURES)}")
     content = read_yaml(path)
     if not isinstance(content, dict) or not content.get("study"):

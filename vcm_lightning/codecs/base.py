@@ -70,7 +70,7 @@ class Codec(ABC):
         """Where a note goes in a stream without one, and where it ends in a stream with one."""
         return len(stream)
 
-    def at(self, quality: int) -> "Codec":
+    def at(self, quality: int) -> Codec:
         """The codec that reads the streams of this quality."""
         return self
 

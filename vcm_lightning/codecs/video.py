@@ -99,7 +99,7 @@ class VideoCodec(Codec):
         return [samples(plane).copy() for plane in frame.planes]
 
 
-def open_context(codec: str, implementation: str, mode: Any) -> "av.CodecContext":
+def open_context(codec: str, implementation: str, mode: Any) -> av.CodecContext:
     """A PyAV encoder ("w") or decoder ("r") on one thread: callers spread images over cores."""
     import av
 
@@ -114,7 +114,7 @@ def open_context(codec: str, implementation: str, mode: Any) -> "av.CodecContext
     return context
 
 
-def samples(plane: "av.video.plane.VideoPlane") -> NDArray[np.uint16]:
+def samples(plane: av.video.plane.VideoPlane) -> NDArray[np.uint16]:
     """A view of a frame's plane, without the padding at the end of each line."""
     lines = np.frombuffer(memoryview(plane), "<u2").reshape(plane.height, -1)
     return lines[:, : plane.width]

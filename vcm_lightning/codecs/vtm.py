@@ -7,6 +7,7 @@ from vcm_lightning.codecs.planes import BLANK, Planes, raw_bytes
 from vcm_lightning.codecs.programs import SOURCE, STREAM, run_encoder, time_limit, version_in
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import file_digest
+from vcm_lightning.paths import is_file
 
 
 def encode(program: str, config: str, planes: Planes, qp: int) -> tuple[bytes, str]:
@@ -42,7 +43,7 @@ def encode(program: str, config: str, planes: Planes, qp: int) -> tuple[bytes, s
 @cache
 def describe(program: str, config: str) -> str:
     for option, path in (("vtm", program), ("vtm_config", config)):
-        if not Path(path).is_file():
+        if not is_file(Path(path)):
             raise VcmError(f"{option}: {path} is not a file")
     version = version_in("VTM Encoder Version", encode(program, config, BLANK, 32)[1])
     # People patch VTM and edit its configuration, and neither changes the version.

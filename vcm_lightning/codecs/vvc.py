@@ -66,7 +66,7 @@ class Vvc(VideoCodec):
                 run = indices[start : start + most]
                 pictures, layouts = zip(*(to_planes(jobs[index][0]) for index in run), strict=True)
                 written = vvenc.encode_many(vvenc.find_ffmpeg(), self.preset, pictures, qp)
-                yield from zip(run, map(self._finish, written, layouts), strict=True)
+                yield from zip(run, map(self._finish, written, layouts, strict=True), strict=True)
 
     def _encode_planes(self, planes: Planes, qp: int) -> bytes:
         self.describe()  # Once a process: a missing encoder is reported with what to install.

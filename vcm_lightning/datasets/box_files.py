@@ -126,6 +126,6 @@ def parse_flag(value: object, name: str) -> bool:
 def parse_number(value: object, name: str) -> float:
     try:
         return float(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         problem = "missing" if value in (None, "") else f"{value!r:.40}, not a number such as 0.5"
         raise ValueError(f"{name} is {problem}") from None

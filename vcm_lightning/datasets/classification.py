@@ -9,6 +9,7 @@ from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, find_images
 from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING, Framing
+from vcm_lightning.paths import is_folder
 
 NAME_THEN_NUMBER = r"^(.*?[^\W\d_].*?)[_. (-]*\d+\)?$"
 _UNLABELLED_FOLDERS = {"images", "unknown", "unlabeled", "unlabelled"}
@@ -90,7 +91,7 @@ def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path],
     # Beside `bus` and `car`, a lone `train` that holds its images directly is a class.
     is_class = (
         len(splits) == 1
-        and any(top.is_dir() for top in by_top.keys() - splits)
+        and any(is_folder(top) for top in by_top.keys() - splits)
         and all(path.parent == splits[0] for path in by_top[splits[0]])
         and not imagenet.is_flat_validation(by_top[splits[0]])
     )

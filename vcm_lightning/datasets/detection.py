@@ -16,6 +16,7 @@ from vcm_lightning.datasets.listing import Listing, Reader, Sample
 from vcm_lightning.datasets.open_images import read_open_images
 from vcm_lightning.datasets.voc import TEXT_MARK, read_pascal_text, read_voc
 from vcm_lightning.errors import VcmError
+from vcm_lightning.paths import is_file
 
 
 class _Format(NamedTuple):
@@ -113,7 +114,7 @@ class DetectionFolders(Reader):
 
 
 def _has_mark(path: Path, mark: str) -> bool:
-    if not path.is_file():  # Such as a broken link.
+    if not is_file(path):  # Such as a broken link.
         return False
     with path.open("rb") as file:
         start = file.read(_MARKED_BYTES)

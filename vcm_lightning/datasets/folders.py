@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.images import SUFFIXES
+from vcm_lightning.paths import is_folder
 
 SPLIT_NAMES: dict[str, Literal["train", "val", "test"]] = {
     "train": "train",
@@ -41,10 +42,10 @@ def composed(name: str) -> str:
 
 def find_images(root: Path, suffixes: frozenset[str] = SUFFIXES) -> Found:
     """Every image under `root`, sorted, following links; and the other visible files."""
-    if not root.is_dir():
-        raise VcmError(f"{root}: no such folder")
     found = Found([], [])
     try:
+        if not is_folder(root):
+            raise VcmError(f"{root}: no such folder")
         _walk(root, suffixes, found, ancestors=frozenset())
     except OSError as error:
         raise VcmError(f"{error.filename}: {error.strerror}") from error
@@ -63,8 +64,7 @@ def _walk(folder: Path, suffixes: frozenset[str], found: Found, ancestors: froze
         entries = sorted((e for e in scan if not is_clutter(e.name)), key=lambda e: e.name)
     for entry in entries:
         path = folder / entry.name
-        # Unlike the entry, the path takes a link to itself for a broken one.
-        if (path if entry.is_symlink() else entry).is_dir():
+        if is_folder(path) if entry.is_symlink() else entry.is_dir():
             _walk(path, suffixes, found, ancestors)
         else:
             (found.images if path.suffix.lower() in suffixes else found.others).append(path)

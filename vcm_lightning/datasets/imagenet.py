@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import read_text
+from vcm_lightning.paths import is_file
 
 _WORDNET_ID = re.compile(r"n\d{8}")
 _VALIDATION_STEM = re.compile(r"ILSVRC2012_val_(\d{8})")
@@ -81,7 +82,7 @@ def _devkit_order(labels: Path, nearby: list[Path]) -> dict[int, str]:
     from scipy.io.matlab import MatReadError
 
     candidates = [labels.with_name("meta.mat"), *(p for p in nearby if p.name == "meta.mat")]
-    meta = next((path for path in candidates if path.is_file()), None)
+    meta = next((path for path in candidates if is_file(path)), None)
     if meta is None:
         raise VcmError(
             f"{labels}: its numbers mean nothing without the devkit's meta.mat beside it"

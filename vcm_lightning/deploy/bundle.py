@@ -13,6 +13,7 @@ from vcm_lightning.features import SUFFIX
 from vcm_lightning.files import read_json, write_json
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
+from vcm_lightning.paths import is_file
 
 FORMAT_VERSION = 2
 MOST_MEGABYTES = 10
@@ -59,9 +60,9 @@ class Bundle:
         write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | content)
 
     @classmethod
-    def read(cls, folder: Path) -> "Bundle":
+    def read(cls, folder: Path) -> Bundle:
         path = folder / MANIFEST
-        if not path.is_file():
+        if not is_file(path):
             raise VcmError(f"{folder}: not a bundle (it has no {MANIFEST})")
         content = read_json(path, FORMAT_VERSION, MOST_MEGABYTES)
         try:

@@ -103,7 +103,7 @@ def _within_memory(source: object) -> Iterator[None]:
         raise VcmError(f"{source} is too large for the memory that there is") from None
 
 
-def _load_model(folder: Path, card: Card) -> "Model":
+def _load_model(folder: Path, card: Card) -> Model:
     from vcm_lightning.networks.origin import MODELS, Origin
     from vcm_lightning.networks.weights import read_weights
 

@@ -11,6 +11,7 @@ from vcm_lightning.files import remove_partial_files, write_bytes
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
+from vcm_lightning.paths import matching
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.runs import Point
 from vcm_lightning.studies.steps import Steps
@@ -20,7 +21,7 @@ def export_bundle(
     advisor: Advisor, point: Point, folder: Path, onnx: bool, data: str | None
 ) -> str:
     """Writes the bundle, and returns the advice that goes with it."""
-    present = [path for path in folder.glob("*") if not is_clutter(path.name)]
+    present = [path for path in matching(folder, "*") if not is_clutter(path.name)]
     in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
     if any(path.name not in (SAFETENSORS, ONNX) for path in present):
         raise in_use

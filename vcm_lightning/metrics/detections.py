@@ -41,7 +41,7 @@ class DetectionOutcome(Outcome):
         bits: Integers,
         header_bits: Integers,
         detections: Floats,
-        truths: Sequence["Boxes"],
+        truths: Sequence[Boxes],
     ) -> Self:
         """`truths` has the boxes of each of `images`."""
         detections = np.asarray(detections, np.float64).reshape(-1, 7)

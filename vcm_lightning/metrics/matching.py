@@ -25,12 +25,12 @@ class _Pairs(NamedTuple):
     truth: Integers
     overlap: Floats
 
-    def take(self, which: Integers | Flags) -> "_Pairs":
+    def take(self, which: Integers | Flags) -> _Pairs:
         return _Pairs(self.detection[which], self.truth[which], self.overlap[which])
 
 
 def match(
-    images: Integers, detections: Floats, truths: Sequence["Boxes"]
+    images: Integers, detections: Floats, truths: Sequence[Boxes]
 ) -> tuple[Verdicts, Integers]:
     """The `verdicts` and `objects` of a `DetectionOutcome`."""
     # Best first within each image and class; a stable sort leaves ties as they came.
@@ -52,9 +52,7 @@ def match(
     return verdicts, np.column_stack([owners, labels, wanted, ~difficult])
 
 
-def _overlapping(
-    images: Integers, found: Floats, truths: Sequence["Boxes"]
-) -> tuple[_Pairs, Flags]:
+def _overlapping(images: Integers, found: Floats, truths: Sequence[Boxes]) -> tuple[_Pairs, Flags]:
     """Also says of each detection whether anyone looked for its class in its image."""
     verified = np.ones(len(found), bool)
     parts: list[tuple[Integers, Integers, Floats]] = [

@@ -59,7 +59,7 @@ def _ratio(top: Floats, bottom: Floats, defined: NDArray[np.bool_]) -> Floats:
 def _macro(per_class: Metric) -> Metric:
     def mean(counts: Counts | Rankings) -> Floats:
         values = per_class(counts)
-        defined = (~np.isnan(values)).sum(-1)
+        defined = (~np.isnan(values)).sum(-1, dtype=np.float64)
         return _ratio(np.nansum(values, -1), defined, defined > 0)
 
     return mean

@@ -5,7 +5,7 @@ The pickle never reaches NumPy's own constructors, which can be made to treat by
 
 import pickle
 from collections import OrderedDict
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -23,7 +23,13 @@ class _Dtype:
         self.dtype = self.dtype.newbyteorder(state[1])
 
 
-class _Array:
+class Pickled:
+    """Stands for a tensor while the pickle is read, so that the pickle cannot reach a real one."""
+
+    tensor: torch.Tensor
+
+
+class _Array(Pickled):
     """Up to protocol 4, an array is made empty and then given its content."""
 
     def __init__(self, *placeholders: object) -> None:
@@ -57,19 +63,26 @@ _ALLOWED: dict[str, Any] = {
 }
 
 
-class _Unpickler(pickle.Unpickler):
+class RestrictedUnpickler(pickle.Unpickler):
+    """Knows only the `allowed` names, each as what stands in for it."""
+
+    def __init__(self, file: IO[bytes], allowed: dict[str, Any]) -> None:
+        super().__init__(file, encoding="latin1")
+        self.allowed = allowed
+
     def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" not in _ALLOWED:
+        module = "builtins" if module == "__builtin__" else module  # Protocol 2's name for it.
+        if f"{module}.{name}" not in self.allowed:
             raise pickle.UnpicklingError(f"GLOBAL {module}.{name}")  # As torch words a refusal.
-        return _ALLOWED[f"{module}.{name}"]
+        return self.allowed[f"{module}.{name}"]
 
 
-def load_arrays(file: BinaryIO) -> Any:
+def load_arrays(file: IO[bytes]) -> Any:
     """The content, with a tensor for each array in its dicts."""
-    return _with_tensors(_Unpickler(file, encoding="latin1").load())
+    return with_tensors(RestrictedUnpickler(file, _ALLOWED).load())
 
 
-def _with_tensors(content: Any) -> Any:
+def with_tensors(content: Any) -> Any:
     if isinstance(content, dict):
-        return {key: _with_tensors(value) for key, value in content.items()}
-    return content.tensor if isinstance(content, _Array) else content
+        return {key: with_tensors(value) for key, value in content.items()}
+    return content.tensor if isinstance(content, Pickled) else content

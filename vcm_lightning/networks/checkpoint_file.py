@@ -9,6 +9,7 @@ import torch
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.networks.array_pickle import load_arrays
+from vcm_lightning.networks.legacy_checkpoint import load_legacy
 
 
 class Omitted:
@@ -33,7 +34,8 @@ _OMITTED = (
     "numpy._core.multiarray._reconstruct",
     "numpy._core.multiarray.scalar",
 )
-_TORCH_STARTS = b"PK", b"\x80\x02\x8a"  # A zip file, or the older format's magic number.
+_ZIP_START = b"PK"
+_LEGACY_MARK = b"\x8a\nl\xfc\x9cF"  # How a pickle of torch's magic number begins.
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
@@ -57,8 +59,11 @@ def load_checkpoint(path: Path) -> dict[str, Any]:
 
 def _content(path: Path) -> Any:
     with path.open("rb") as file:
-        if path.suffix.lower() == ".pkl" and not file.peek().startswith(_TORCH_STARTS):
-            return load_arrays(file)
+        start = file.peek()
+        if not start.startswith(_ZIP_START):
+            if path.suffix.lower() == ".pkl" and _LEGACY_MARK not in start[:32]:
+                return load_arrays(file)
+            return load_legacy(file, dict.fromkeys(_OMITTED, Omitted))
     stand_ins: list[Any] = [(Omitted, name) for name in _OMITTED]
     with torch.serialization.safe_globals(stand_ins), warnings.catch_warnings(action="ignore"):
         return torch.load(path, map_location="cpu", weights_only=True)

@@ -65,7 +65,7 @@ class Origin:
         state = self.weights.state if self.weights and self.card.bridge else ()
         return any(key.startswith(BRIDGE_PREFIX) for key in state)
 
-    def specialists(self) -> dict[int, "Origin"]:
+    def specialists(self) -> dict[int, Origin]:
         own = self.weights.by_quality() if self.weights else {}
         return {quality: replace(self, weights=weights) for quality, weights in own.items()}
 

@@ -1,9 +1,5 @@
 """The weights of torchvision's fasterrcnn_resnet50_fpn, in the names of `faster_rcnn_resnet50`."""
 
-import socket
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 
 from torch import Tensor
@@ -11,7 +7,7 @@ from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from vcm_lightning.files import file_digest
 from vcm_lightning.networks.faster_rcnn import FasterRcnn, faster_rcnn_resnet50
-from vcm_lightning.networks.hub import SECONDS_TO_ANSWER
+from vcm_lightning.networks.hub import download_checkpoint
 from vcm_lightning.networks.renaming import renamed
 
 PUBLISHED = FasterRCNN_ResNet50_FPN_Weights.COCO_V1
@@ -55,23 +51,10 @@ def from_torchvision(theirs: dict[str, Tensor], published: bool) -> dict[str, Te
 
 def coco_detector(classes: int, keep_head: bool) -> FasterRcnn:
     """Downloads the published weights. Without `keep_head`, the box predictor is new."""
-    # Torch announces a download where our results go.
-    with _impatient(), redirect_stdout(sys.stderr):
-        theirs = PUBLISHED.get_state_dict(check_hash=True, weights_only=True, map_location="cpu")
+    theirs = download_checkpoint(PUBLISHED.url)
     network = faster_rcnn_resnet50(classes, pretrained=False)
     state = from_torchvision(theirs, published=True)
     if not keep_head:
         state |= network.roi_heads.box_predictor.state_dict(prefix="roi_heads.box_predictor.")
     network.load_state_dict(state)
     return network
-
-
-@contextmanager
-def _impatient() -> Iterator[None]:
-    """Torch would wait for ever for a server that stays silent, and has no option for it."""
-    usual = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(SECONDS_TO_ANSWER)
-    try:
-        yield
-    finally:
-        socket.setdefaulttimeout(usual)

@@ -25,6 +25,7 @@ from vcm_lightning.networks.torchvision_detector import (
     is_torchvision_detector,
 )
 from vcm_lightning.networks.zoo import Preprocessing
+from vcm_lightning.paths import is_file
 
 CHECKPOINT_VERSION = 1
 NETWORK_PREFIX = "model.network."
@@ -47,7 +48,7 @@ class Weights:
     statistics: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     codec: dict[str, Any] | None = None
 
-    def by_quality(self) -> dict[int, "Weights"]:
+    def by_quality(self) -> dict[int, Weights]:
         """For the qualities that have weights or statistics of their own."""
         adapted = {q: Weights(self.path, self.state | own) for q, own in self.statistics.items()}
         return adapted | {q: read_weights(path) for q, path in self.specialists.items()}
@@ -73,7 +74,7 @@ class Weights:
 
 def read_weights(path: Path) -> Weights:
     """Never runs code from the file."""
-    if not path.is_file():
+    if not is_file(path):
         raise VcmError(f"{path}: no such weights file")
     if path.suffix.lower() == ".onnx":
         return Weights(path, {}, {"network": ONNX_NETWORK})

@@ -37,11 +37,11 @@ class Picture:
     wide: bool = False
 
     @classmethod
-    def of(cls, caption: str, content: bytes, kind: str, wide: bool = False) -> "Picture":
+    def of(cls, caption: str, content: bytes, kind: str, wide: bool = False) -> Picture:
         return cls(caption, f"data:image/{kind};base64,{base64.b64encode(content).decode()}", wide)
 
     @classmethod
-    def from_png(cls, caption: str, path: Path) -> "Picture":
+    def from_png(cls, caption: str, path: Path) -> Picture:
         return cls.of(caption, path.read_bytes(), "png", wide=True)
 
 

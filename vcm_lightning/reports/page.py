@@ -8,6 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vcm_lightning.files import read_json
 from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.reports.curves import rate_section, saving_section
@@ -70,7 +71,7 @@ def _classes(comparison: Comparison) -> Section | None:
 def _examples(records: Records) -> Section:
     section = Section("Examples")
     evidence = records.folder / "evidence"
-    if (evidence / "strip.png").exists():
+    if exists(evidence / "strip.png"):
         section.pictures.append(
             Picture.from_png("Test images at each quality", evidence / "strip.png")
         )
@@ -80,10 +81,10 @@ def _examples(records: Records) -> Section:
         if records.manifest["settings"]["study"] != "features":
             shown = shown[:1] + shown[1:][-1:]
         for procedure in shown:
-            if (path := first_seeds[procedure].folder / "test.png").exists():
+            if exists(path := first_seeds[procedure].folder / "test.png"):
                 caption = f"{procedure}: the truth, then the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
-    if (evidence / "flips.json").exists():
+    if exists(evidence / "flips.json"):
         flips = read_json(evidence / "flips.json", FORMAT_VERSION)
         section.paragraphs.append(
             f"Test images that the {flips['procedure']} model gets right when they are pristine, "

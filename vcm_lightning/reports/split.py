@@ -7,6 +7,7 @@ import numpy as np
 
 from vcm_lightning.files import read_json
 from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.paths import exists
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import COSTS, FRAMES, Records
@@ -45,9 +46,9 @@ def split_sections(records: Records) -> list[Section]:
     )
     costs = {}
     for procedure, record in records.first_seeds().items():
-        if (record.folder / FRAMES).exists():
+        if exists(record.folder / FRAMES):
             frames.pictures.append(Picture.from_png(procedure, record.folder / FRAMES))
-        if (record.folder / COSTS).exists():
+        if exists(record.folder / COSTS):
             stored = read_json(record.folder / COSTS, FORMAT_VERSION)
             costs[f"{procedure} at {records.setting(record.run.codec, stored['quality'])}"] = stored
     return [frames] * bool(frames.pictures) + ([_cost_section(costs)] if costs else [])

@@ -12,6 +12,7 @@ from scipy.stats import spearmanr
 from vcm_lightning.files import read_json
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import TITLES, Floats
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.reports.blocks import Cell, Section, Table, heat_map
 from vcm_lightning.reports.plots import plot, style
@@ -24,7 +25,7 @@ MOST_CLASSES = 20
 def steel_sections(comparison: Comparison) -> Iterator[Section]:
     tables = _SteelTables(comparison)
     path = comparison.records.folder / "evidence" / "fidelity.json"
-    fidelity = read_json(path, FORMAT_VERSION) if path.exists() else None
+    fidelity = read_json(path, FORMAT_VERSION) if exists(path) else None
     if fidelity:
         yield tables.ratios(fidelity)
     yield tables.scores()

@@ -16,6 +16,7 @@ from vcm_lightning.files import damage_named, read_json
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS, Floats
+from vcm_lightning.paths import exists, is_file, matching
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.front import dominated
 from vcm_lightning.results.runs import Point, Record, Run
@@ -48,14 +49,14 @@ class Records:
     """What the folder held when this was made."""
 
     def __init__(self, folder: Path) -> None:
-        if not (folder / MANIFEST).is_file():
+        if not is_file(folder / MANIFEST):
             raise VcmError(f"{folder}: not a study's folder (it has no {MANIFEST})")
         self.folder = folder
         self.manifest = read_manifest(folder)
         self.scoring = SCORINGS[self.manifest["settings"]["task"]]
         self.procedures: list[str] = self.manifest["procedures"]
         self.codecs: list[str] = list(self.manifest["codecs"])
-        self.all = [Record(path.parent) for path in sorted(folder.glob("runs/*/*/run.json"))]
+        self.all = [Record(path.parent) for path in matching(folder, "runs/*/*/run.json")]
 
     @cached_property
     def images(self) -> dict[str, NDArray]:
@@ -115,7 +116,7 @@ class Records:
         if self.manifest["settings"]["precision"] == "32-true":
             return point.outcome("test")
         path = self.folder / point.float32_folder / "test.npz"
-        return load_outcomes(path)[point.quality] if path.exists() else None
+        return load_outcomes(path)[point.quality] if exists(path) else None
 
     @cached_property
     def chosen(self) -> list[Record]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from vcm_lightning.files import damage_named, read_json, write_json
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import quality_label
 
 FORMAT_VERSION = 1
@@ -56,13 +57,13 @@ class Record:
     def outcomes(self, split: str) -> dict[int, Outcome]:
         if split not in self._outcomes:
             path = self.folder / f"{split}.npz"
-            self._outcomes[split] = load_outcomes(path) if path.exists() else {}
+            self._outcomes[split] = load_outcomes(path) if exists(path) else {}
         return self._outcomes[split]
 
     @cached_property
     def fit(self) -> dict[str, Any] | None:
         path = self.folder / "fit.json"
-        return read_json(path, FORMAT_VERSION) if path.exists() else None
+        return read_json(path, FORMAT_VERSION) if exists(path) else None
 
 
 class Point(NamedTuple):

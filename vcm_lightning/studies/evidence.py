@@ -10,9 +10,10 @@ from vcm_lightning.codecs import CODECS, Codec, encode_all
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
 from vcm_lightning.files import write_bytes, write_json
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.images import Pixels, png_bytes, with_planes
 from vcm_lightning.metrics.fidelity import fidelity_matrices
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import Records
 from vcm_lightning.results.runs import FORMAT_VERSION, Record
@@ -53,7 +54,7 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
     name, folder = records.codecs[0], records.folder / "evidence"
     codec = CODECS[name](**records.manifest["codecs"][name]["settings"])
     camera = _Camera(catalogue, records.manifest["card"]["white"], codec, records.qualities(name))
-    if records.manifest["settings"]["study"] == "steel" and not (folder / "fidelity.json").exists():
+    if records.manifest["settings"]["study"] == "steel" and not exists(folder / "fidelity.json"):
         write_bytes(folder / "strip.png", png_bytes(_strip(records, camera)))
         write_json(folder / "fidelity.json", {"format_version": FORMAT_VERSION} | _fidelity(camera))
     if records.manifest["settings"]["task"] == "classification":  # Others are never just wrong.
@@ -67,7 +68,7 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
 
 def _fidelity(camera: _Camera) -> dict[str, Any]:
     rated, compared = camera.sample(RATIO_PIXELS), camera.sample(FIDELITY_PIXELS)
-    with ThreadPoolExecutor(usable_cores()) as pool:
+    with ThreadPoolExecutor(cores_each()) as pool:
         sizes = list(pool.map(camera.sizes, rated))
         matrices = list(pool.map(lambda i: fidelity_matrices(camera.versions(i)[0]), compared))
     psnr, ssim = np.ma.masked_invalid(matrices).mean(axis=0).tolist()

@@ -5,6 +5,7 @@ from typing import Any
 
 from vcm_lightning.datasets.folders import is_clutter
 from vcm_lightning.errors import VcmError
+from vcm_lightning.paths import exists, is_file, matching
 from vcm_lightning.results.records import MANIFEST, read_manifest
 from vcm_lightning.studies.options import PROCEDURES
 
@@ -13,11 +14,11 @@ Manifest = dict[str, Any]
 
 def existing_manifest(folder: Path) -> Manifest | None:
     """None for a folder that is free to use, as it is after a dry run that nobody followed."""
-    if (folder / MANIFEST).is_file():
+    if is_file(folder / MANIFEST):
         manifest = read_manifest(folder)
-        begun = any(path.suffix != ".yaml" for path in folder.glob("runs/*/*/*"))
+        begun = any(path.suffix != ".yaml" for path in matching(folder, "runs/*/*/*"))
         return manifest if begun or not manifest.get("dry_run") else None
-    if folder.exists() and any(not is_clutter(path.name) for path in folder.iterdir()):
+    if exists(folder) and any(not is_clutter(path.name) for path in folder.iterdir()):
         raise VcmError(f"{folder}: is not empty and holds no study; choose another --out")
     return None
 

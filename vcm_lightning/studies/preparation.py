@@ -25,10 +25,11 @@ from vcm_lightning.files import (
     write_csv,
     write_json,
 )
-from vcm_lightning.hardware import usable_cores
+from vcm_lightning.hardware import cores_each
 from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.origin import Origin
 from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
+from vcm_lightning.paths import exists, matching
 from vcm_lightning.qualities import tested_qualities
 from vcm_lightning.results.records import IMAGE_FACTS, MANIFEST, MANIFEST_VERSION, SHRINK
 from vcm_lightning.studies import defaults
@@ -61,11 +62,11 @@ class Study:
         """Call with the folder locked: another command may have extended it meanwhile."""
         old = existing_manifest(self.folder)
         if old is None:  # An earlier dry run's commands must not run under this manifest.
-            for config in self.folder.glob("runs/*/*/*.yaml"):
+            for config in matching(self.folder, "runs/*/*/*.yaml"):
                 config.unlink()
         self.manifest.update(extended(self.folder, old, self.manifest))
         write_json(self.folder / MANIFEST, self.manifest)
-        if self.start_file and not (old and (self.folder / self.manifest["start"]).exists()):
+        if self.start_file and not (old and exists(self.folder / self.manifest["start"])):
             write_bytes(self.folder / self.manifest["start"], self.start_file)
         data = self.catalogue
         with replacing(self.folder / IMAGE_FACTS) as file:
@@ -203,7 +204,7 @@ def _start(origin: Origin, trains: bool) -> tuple[str | None, bytes | None, str 
 
 
 def _hardware(cli: VcmCli) -> str:
-    cores = f"{usable_cores()} {platform.machine()} cores"
+    cores = f"{cores_each()} {platform.machine()} cores"
     if cli.trainer.strategy.root_device.type != "cuda":
         return cores
     return f"{cli.trainer.num_devices} × {torch.cuda.get_device_name()}, {cores}"

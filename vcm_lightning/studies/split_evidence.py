@@ -15,6 +15,7 @@ from vcm_lightning.files import write_bytes, write_json
 from vcm_lightning.images import Pixels, png_bytes, size_of
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.split import SplitDetector
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import COSTS, FRAMES, Records
 from vcm_lightning.results.runs import FORMAT_VERSION
@@ -29,7 +30,7 @@ def gather_split_evidence(records: Records, catalogue: Catalogue, steps: Steps) 
     test = catalogue.splits["test"]
     image = catalogue.sent_image(test[len(test) // 2], records.manifest["card"]["white"])
     for record in records.first_seeds().values():
-        if (record.folder / COSTS).exists():
+        if exists(record.folder / COSTS):
             continue
         run = record.run
         codec = ALL_CODECS[run.codec](**records.coding(run)["settings"])

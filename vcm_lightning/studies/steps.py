@@ -17,6 +17,7 @@ from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.origin import Origin, with_bridge
 from vcm_lightning.networks.weights import read_weights
+from vcm_lightning.paths import exists
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import coding_of
 from vcm_lightning.results.runs import Run
@@ -66,7 +67,7 @@ class Steps:
     def fit(self, run: Run, start: str | None, procedure: Config) -> list[str]:
         """Writes the step's config and gives its arguments, as `evaluate` does."""
         last = self._last(run)
-        resume = {"ckpt_path": str(last)} if last.exists() else {}
+        resume = {"ckpt_path": str(last)} if exists(last) else {}
         return self._write("fit", run.folder, merged(self._config(run, start), procedure, resume))
 
     def evaluate(self, run: Run, split: str) -> list[str]:

@@ -1,18 +1,16 @@
 """Does a study's runs. A step is done when its file exists, so running again resumes."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from filelock import FileLock, Timeout
 
 from vcm_lightning.files import remove_partial_files
+from vcm_lightning.paths import exists
 from vcm_lightning.results.runs import Record, Run
 from vcm_lightning.studies.plans import Job
 from vcm_lightning.studies.preparation import Study
 from vcm_lightning.studies.progress import Progress, length, say, title
 from vcm_lightning.studies.steps import Steps
-
-Work = TypeVar("Work")
 
 
 class Worker:
@@ -53,7 +51,7 @@ class Worker:
     def measure(self, folder: str, split: str, plan: Callable[[str], Run]) -> Record:
         """A run that trains nothing. The first command to reach it plans it for all."""
         with self.lock(folder):
-            if not (self.folder / folder / "run.json").exists():
+            if not exists(self.folder / folder / "run.json"):
                 plan(folder).write(self.folder)
             run = Record(self.folder / folder).run
             if run.qualities and not self.has(run, f"{split}.npz"):
@@ -68,7 +66,7 @@ class Worker:
         return not self.has_validation or not run.listed or self.has(run, "val.npz")
 
     def has(self, run: Run, name: str) -> bool:
-        return (self.folder / run.folder / name).exists()
+        return exists(self.folder / run.folder / name)
 
     def lock(self, name: str = "") -> FileLock:
         (self.folder / name).mkdir(parents=True, exist_ok=True)
@@ -87,7 +85,7 @@ class Worker:
         if not self.validated(job.run):
             self.steps.run(self.steps.evaluate(job.run, "val"))
 
-    def _share(
+    def _share[Work](
         self, work: Sequence[Work], run_of: Callable[[Work], Run], do: Callable[[Work], None]
     ) -> None:
         """First takes whatever no other process holds, then waits for the rest."""

@@ -126,7 +126,7 @@ class FeatureCoding(Detection):
                 batch.bits[version, place] = 8 * len(stream)
                 batch.header_bits[version, place] = header_entry(self.coder.header_bits(stream))
                 received[place][version] = maps
-            found = list(map(self.model.receive, received, sizes))
+            found = list(map(self.model.receive, received, sizes, strict=True))
         by_version = zip(*found, strict=True)
         return [pad_sequence(list(v), batch_first=True, padding_value=IGNORE) for v in by_version]
 

@@ -11,6 +11,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.files import write_bytes
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
 from vcm_lightning.networks.weights import stored_card
+from vcm_lightning.paths import is_file, matching
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -45,13 +46,13 @@ def drop_training_state(path: Path) -> None:
 def find_checkpoint(name: str, root: Path) -> Path:
     """A path as it is; `last` or `best` from the latest run under `root` that has one."""
     if name not in ("last", "best"):
-        if not Path(name).is_file():
+        if not is_file(Path(name)):
             raise VcmError(f"{name}: no such checkpoint")
         return Path(name)
     found = [
         path
         for folder in ("lightning_logs/*/checkpoints", "checkpoints")
-        for path in root.glob(f"{folder}/{name}.ckpt")
+        for path in matching(root, f"{folder}/{name}.ckpt")
     ]
     if not found:
         raise VcmError(f"ckpt_path: no run under {root} has a {name}.ckpt")

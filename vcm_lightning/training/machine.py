@@ -12,7 +12,7 @@ def fastest_precision(accelerator: object) -> str:
     if uses_cuda(accelerator):
         native = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        native = torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+        native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
     return "bf16-mixed" if native else "32-true"
 
 

@@ -8,6 +8,7 @@ from vcm_lightning.codecs import Jpeg
 from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.paths import matching
 from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import CAUSES, SCOUT, SEARCH, SHRINK
 from vcm_lightning.results.runs import Record, Run
@@ -33,8 +34,8 @@ class Search:
         self.planner, self.worker = planner, worker
         self.senders = Senders(study.catalogue, study.manifest)
         self.budgets = self.senders.budgets(several(study.options.budgets))
-        if earlier := next(study.folder.glob(f"runs/{SCOUT}/*/run.json"), None):
-            rungs = [Rung(**rung) for rung in Record(earlier.parent).run.rungs]
+        if earlier := matching(study.folder, f"runs/{SCOUT}/*/run.json"):
+            rungs = [Rung(**rung) for rung in Record(earlier[0].parent).run.rungs]
         else:
             rungs = self.senders.for_the_scout(self.budgets)
         self.scouts = [

@@ -124,7 +124,7 @@ class Senders:
             self._small[key] = [shrunk.small(image) for image in self.images]
         streams = encode_all(shrunk.codec, [(small, rung.quality) for small in self._small[key]])
         sizes = map(size_of, self.images)
-        return float(np.mean([len(stream) for stream in map(shrunk.noted, streams, sizes)]))
+        return float(np.mean(list(map(len, map(shrunk.noted, streams, sizes, strict=True)))))
 
     def for_the_scout(self, budgets: list[int]) -> list[Rung]:
         """Some of every kind that the search will ask the scout about."""
