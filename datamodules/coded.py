@@ -22,7 +22,8 @@ from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
 from vcm_lightning.datasets.imagenet import are_wordnet_ids
 from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
-from vcm_lightning.datasets.splits import Indices
+from vcm_lightning.datasets.lookalikes import Indices
+from vcm_lightning.datasets.splits import SplitRule
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING
 from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
@@ -40,13 +41,17 @@ class CodedDataModule(LightningDataModule):
         test_pristine: Also validate and test on the uncoded images.
         repeat_qualities: Show each image at every training quality in each epoch.
         augmentation: Changes to the training images. By default, the task's own.
-        batch_size: Images in a training step, over all devices together.
+        batch_size: Images in a training step, over all devices together. If set, it also caps
+            those of a test.
         workers: Loader processes for each device. By default, chosen for the hardware.
         reader: Lists the folder. By default, the task's own.
         send_size: The sender shrinks images to fit this side, or (width, height).
         group_by: A regular expression. Paths that share its match stay in one split.
         grey: Code one plane. By default, only if every image is grey.
         white: The value that stands for white in images deeper than 8 bits.
+        black: With `white`: the value that stands for black.
+        split: How data without splits is divided. By default, as it was for the model's weights;
+            else ordered where the names give an order.
         fingerprint: Refuse data that does not have this one. Studies set it.
     """
 
@@ -71,8 +76,10 @@ class CodedDataModule(LightningDataModule):
         send_size: int | tuple[int, int] | None = None,
         group_by: str | None = None,
         grey: bool | None = None,
-        white: int | None = None,
+        white: int | float | None = None,
         fingerprint: str | None = None,
+        black: int | float = 0,
+        split: SplitRule | None = None,
     ) -> None:
         super().__init__()
         self.root = Path(root)
@@ -86,8 +93,13 @@ class CodedDataModule(LightningDataModule):
         self.workers = workers
         self.reader = reader or type(self).default_reader()
         self.send_size = (send_size, send_size) if isinstance(send_size, int) else send_size
-        self.group_by, self.grey, self.white = group_by, grey, white
+        self.group_by, self.grey, self.levels = group_by, grey, (white, black)
         self.fingerprint = fingerprint
+        # Only the configs of studies from before 0.4 have a fingerprint and no rule.
+        self.split = split or ("independent" if fingerprint else None)
+        self.most_evaluated = batch_size
+        if black and white is None:
+            raise VcmError("black: needs `white` too")
         if self.batch_size < 1 or (workers or 0) < 0 or not self.evaluated:
             raise VcmError("batch_size must be positive, workers not negative, qualities not empty")
         self.schedule: Callable[[int], int] | None = None
@@ -103,10 +115,17 @@ class CodedDataModule(LightningDataModule):
     def setup(self, stage: str) -> None:
         self.codec.describe()  # A missing encoder is reported now, not from a worker.
         self._predicting = stage == "predict"
+        if self.trainer and self.trainer.lightning_module:
+            self.follow(self.trainer.lightning_module)
         if not self._predicting:
             needed = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}[stage]
             for split in needed:
                 self.catalogue.require(split)  # type: ignore[arg-type]
+
+    def follow(self, task: Any) -> None:
+        """Divides the data as it was for the task's weights, whose training images stay unseen."""
+        if self.split is None and "_labelled" not in vars(self):
+            self.split = task.options.split_rule
 
     @property
     def catalogue(self) -> Catalogue:
@@ -120,7 +139,7 @@ class CodedDataModule(LightningDataModule):
         data = self.catalogue
         if self._predicting and are_wordnet_ids(card.classes):  # No labels here to say so.
             data = replace(data, framing=replace(IMAGENET_FRAMING, send_size=self.send_size))
-        sources = Sources(data, replace(data.rule, white=card.white or data.rule.white))
+        sources = Sources(data, data.rule_for(card))
         return CodedDataset(
             sources, self.codec, card, self.augmentation, threads, self.codes_images
         )
@@ -162,7 +181,7 @@ class CodedDataModule(LightningDataModule):
     def _labelled(self) -> Catalogue:
         listing = self.reader.read(self.root)
         catalogue = build_catalogue(
-            self.root, listing, self.group_by, self.send_size, self.grey, self.white
+            self.root, listing, self.group_by, self.send_size, self.grey, *self.levels, self.split
         )
         if self.fingerprint not in (None, catalogue.fingerprint):
             raise VcmError(f"{self.root}: its images or labels have changed since the study began")
@@ -171,7 +190,7 @@ class CodedDataModule(LightningDataModule):
     @cached_property
     def _unlabelled(self) -> Catalogue:
         listing = Listing((), [Sample(path, IGNORE) for path in self.reader.inputs(self.root)])
-        return build_catalogue(self.root, listing, None, self.send_size, self.grey, self.white)
+        return build_catalogue(self.root, listing, None, self.send_size, self.grey, *self.levels)
 
     def _epoch(self) -> int:
         # `current_epoch` can be one behind while a resumed fit builds its loader.
@@ -191,11 +210,11 @@ class CodedDataModule(LightningDataModule):
         qualities = self.qualities_at(self._epoch())
         return qualities if len(qualities) == 1 else self.tested or self.evaluated
 
-    def _card(self) -> Card:
-        return self.trainer.lightning_module.get_submodule("model").card  # type: ignore[return-value]
+    def _model(self) -> Any:
+        return self.trainer.lightning_module.get_submodule("model")
 
     def _loaders(self) -> Loaders:
-        card, slow = self._card(), self.codec.slow
+        card, slow = self._model().card, self.codec.slow
         return Loaders(self.trainer, self.catalogue, card, self.dataset, slow, self.workers)
 
     def _evaluation_loader(
@@ -205,7 +224,9 @@ class CodedDataModule(LightningDataModule):
             images, qualities, self.trainer.world_size, self.trainer.global_rank
         )
         loaders = self._loaders()
-        size = loaders.evaluation_batch_size(images, not self.codes_images)
+        size = loaders.evaluation_batch_size(images, self._model().seen_size, not self.codes_images)
+        if self.most_evaluated:
+            size = min(size, math.ceil(self.most_evaluated / self.trainer.world_size))
         return loaders.make(sampler, size, len(qualities()))
 
 

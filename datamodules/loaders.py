@@ -13,7 +13,7 @@ from vcm_lightning.card import Card
 from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.parcels import ship
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.datasets.splits import Indices
+from vcm_lightning.datasets.lookalikes import Indices
 from vcm_lightning.errors import quieten_pillow
 from vcm_lightning.hardware import START_METHOD, cores_each
 from vcm_lightning.images import Size
@@ -45,11 +45,18 @@ class Loaders:
     def cores(self) -> int:
         return cores_each(self.trainer.num_devices)
 
-    def evaluation_batch_size(self, images: Indices, sends_features: bool) -> int:
+    def evaluation_batch_size(
+        self, images: Indices, seen_size: Callable[[Size], Size], sends_features: bool
+    ) -> int:
+        """`seen_size` gives the size at which the network works on an image of a given size."""
         # Networks that keep an image's size can only share a batch between equal sizes.
         sizes = {self.card.input_size or self.catalogue.sizes[index] for index in images}
         budget = CPU_BATCH_PIXELS if self.on_cpu else GPU_BATCH_PIXELS
-        size = max(1, budget // math.prod(sizes.pop())) if len(sizes) == 1 else 1
+        size = 1
+        if len(sizes) == 1:
+            [own] = sizes  # Masks are scored at this size, whatever is sent.
+            seen = seen_size(self.card.input_size or self.catalogue.framing.size(own))
+            size = max(1, budget // max(math.prod(own), math.prod(seen)))
         if sends_features and self.on_cpu:  # Senders of features take a core each.
             size = max(size, min(self.cores, MOST_WORKERS))
         return size

@@ -10,7 +10,7 @@ import numpy as np
 from torch.utils.data import DistributedSampler
 
 from vcm_lightning.batch import Request
-from vcm_lightning.datasets.splits import Indices
+from vcm_lightning.datasets.lookalikes import Indices
 from vcm_lightning.qualities import PRISTINE
 
 

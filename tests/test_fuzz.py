@@ -70,7 +70,7 @@ def test_the_note_of_a_shrunk_images_size(name, data):
 def test_bundles(tmp_path, data):
     card = Card("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
     rung = Rung("jpeg", 30, {"compact": True, "subsampling": "4:4:4"}, 0.5)
-    Bundle(rung, PixelRule(white=4095), Framing(32, 24, (20, 20)), card, {}).write(tmp_path)
+    Bundle(rung, PixelRule(white=4095), Framing(32, 24, (20, 20)), card, None, {}).write(tmp_path)
     path = tmp_path / "bundle.json"
     text = path.read_text()
     path.write_bytes(data.draw(damaged_json(json.loads(text)) | damaged_text(text)))
@@ -87,7 +87,7 @@ def test_bundles(tmp_path, data):
 def test_curves(tmp_path, content):
     (tmp_path / "curve.csv").write_bytes(content)
     with only_our_error():
-        rates, values = read_curve(tmp_path / "curve.csv")
+        (rates, values), _ = read_curve(tmp_path / "curve.csv")
         assert min(rates) > 0 and np.isfinite([rates, values]).all()
 
 

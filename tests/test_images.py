@@ -71,9 +71,19 @@ def test_send_size_fits_and_never_enlarges(width, height, side):
     assert sent[0] <= width and sent[1] <= height
 
 
-def test_a_deep_image_is_refused_where_the_rule_has_no_place_for_it():
-    with pytest.raises(VcmError, match="above 4095"):
-        PixelRule(True, 4095).apply(np.full((2, 2), 5000, np.uint16))
+@pytest.mark.parametrize("values", [np.uint16([[5000, 9000]]), np.float32([[0.2, 0.9]])])
+def test_a_new_image_on_another_scale_is_refused(values):
+    with pytest.raises(VcmError, match="ran from 0 to 4095"):
+        PixelRule(True, 4095).check(values)
+
+
+def test_a_file_of_several_pages_is_refused_but_a_preview_does_not_count(tmp_path):
+    page = Image.fromarray(COLOURS)
+    page.save(tmp_path / "pages.tif", save_all=True, append_images=[page])
+    page.save(tmp_path / "preview.tif", save_all=True, append_images=[page.reduce(2)])
+    assert np.array_equal(read_image(tmp_path / "preview.tif"), COLOURS)
+    with pytest.raises(VcmError, match="several pages"):
+        read_image(tmp_path / "pages.tif")
 
 
 def twelve_bit_colour():

@@ -33,7 +33,7 @@ DOUBLING = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" 
 @pytest.fixture
 def bundle(tmp_path):
     card = Card("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
-    Bundle(Rung("jpeg", 30), PixelRule(), Framing(), card, {}).write(tmp_path)
+    Bundle(Rung("jpeg", 30), PixelRule(), Framing(), card, None, {}).write(tmp_path)
     return tmp_path
 
 

@@ -28,6 +28,7 @@ class Card:
         mean: Subtracted from each plane on a scale of 0 to 1. One value makes the input grey.
         std: Each plane is then divided by this.
         white: The value that stood for white in training images deeper than 8 bits.
+        black: The value that stood for black in them.
         bridge: For a split detector, what reduces its pyramid and restores it.
         channels: Of the map that such a bridge sends.
     """
@@ -38,9 +39,10 @@ class Card:
     input_size: tuple[int, int] | None
     mean: tuple[float, ...]
     std: tuple[float, ...]
-    white: int | None = None
+    white: float | None = None
     bridge: str | None = None
     channels: int | None = None
+    black: float = 0
 
     def __post_init__(self) -> None:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
@@ -49,6 +51,8 @@ class Card:
             raise VcmError("classes: a name is given twice")
         if self.input_size is not None and min(self.input_size) < 1:
             raise VcmError(f"input_size: {list(self.input_size)} is not a size in pixels")
+        if self.white is not None and self.white <= self.black:
+            raise VcmError(f"white: {self.white} is not above black, {self.black}")
         if self.bridge is not None:
             check_channels(self.channels)
 
@@ -76,6 +80,8 @@ class Card:
 
     def to_json(self) -> dict[str, Any]:
         fields = {k: v for k, v in asdict(self).items() if self.bridge or k not in SPLIT_FIELDS}
+        if not self.black:
+            del fields["black"]
         return {k: list(v) if isinstance(v, tuple) else v for k, v in fields.items()}
 
     @classmethod

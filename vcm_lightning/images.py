@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ SUFFIXES = frozenset(
 FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM", "GIF", "JPEG2000", "AVIF")
 MAX_PIXELS = 170_000_000
 _BAND_VALUES = 2**22
+_MOST_CLIPPED = 0.1
 _BIG_TIFF = b"II+\0", b"MM\0+"
 
 # EXIF orientation: whether to transpose, then the steps along rows and columns.
@@ -44,37 +45,72 @@ _ORIENTATIONS = {
 
 
 @dataclass(frozen=True)
+class Received:
+    """An image file's content, for the functions that take a path."""
+
+    content: bytes
+
+    def open(self, mode: str) -> BytesIO:
+        return BytesIO(self.content)
+
+    def read_bytes(self) -> bytes:
+        return self.content
+
+    def __str__(self) -> str:
+        return "the stream"
+
+
+@dataclass(frozen=True)
 class PixelRule:
     """How every image of a data set becomes 8-bit.
 
     Attributes:
         grey: Code one plane instead of RGB.
         white: The value of deeper images that stands for white, such as 4095 for 12 bits.
+        black: The value that stands for black. Values beyond the two are clipped.
     """
 
     grey: bool = False
-    white: int | None = None
+    white: float | None = None
+    black: float = field(default=0, repr=False)  # Fingerprints of stored studies hold the repr.
 
     @property
     def planes(self) -> int:
         return 1 if self.grey else 3
 
     def read(self, path: Path) -> Pixels:
-        return self.apply(read_image(path), path)
+        return self.apply(read_image(path))
 
-    def apply(self, image: NDArray, source: object = "the image") -> Pixels:
+    def check(self, image: NDArray) -> None:
+        """Refuses a new image whose values are on another scale than the training images' were."""
+        if self.white is None or (image.dtype == np.uint8 and not self.black):
+            return
+        inside = np.count_nonzero((self.black <= image) & (image <= self.white)) / image.size
+        low, high = image.min(), image.max()
+        dark = image.dtype.kind == "f" and 0 < high <= max(self.white / 128, self.white > 2)
+        if dark or inside < 1 - _MOST_CLIPPED or np.isnan(high):
+            raise VcmError(
+                f"its values run from {low:g} to {high:g}, but those of the training images "
+                f"ran from {self.black:g} to {self.white:g}"
+            )
+
+    def apply(self, image: NDArray) -> Pixels:
         if image.dtype != np.uint8:
             if self.white is None:
-                raise VcmError(f"{source}: deeper than 8 bits, but the training images were not")
-            if image.max() > self.white:
-                raise VcmError(
-                    f"{source}: has values above {self.white}, which is white in the training data"
-                )
-            scale = 255.999 if self.white == 1 else 256 / (self.white + 1)
-            image = _in_bands(lambda band: (band * np.float32(scale)).astype(np.uint8), image)
+                raise VcmError("it is deeper than 8 bits, but the training images were not")
+            span = self.white - self.black
+            whole = isinstance(span, int) and span > 1  # Then `white` has a step of its own.
+            black, scale = np.array(
+                [self.black, 256 / (span + 1) if whole else 255.999 / span], "f4"
+            )
+            image = _in_bands(lambda band: _to_8_bits((band - black) * scale), image)
         if image.ndim == 3 and image.shape[2] in (2, 4):
             image = _in_bands(_over_white, image)
         return with_planes(image, self.planes)
+
+
+def _to_8_bits(values: NDArray) -> Pixels:
+    return values.clip(0, 255).astype(np.uint8)
 
 
 def with_planes(image: Pixels, planes: int) -> Pixels:
@@ -123,16 +159,18 @@ def png_bytes(image: NDArray) -> bytes:
 
 
 @contextmanager
-def open_image(path: Path) -> Iterator[Image.Image]:
+def open_image(path: Path | Received) -> Iterator[Image.Image]:
     """Opens a file; whatever goes wrong while it is open becomes an error that names it."""
     try:
         # Given a path, Pillow maps a raw TIFF into memory, and scrambles it if it is rotated.
         with path.open("rb") as file, Image.open(file, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
+            if _has_more_pages(image):
+                raise VcmError(f"{path}: holds several pages or frames; save each as a file")
             yield image
     except UnidentifiedImageError as error:
-        raise VcmError(f"{path}: not an image") from error
+        raise VcmError(f"{path}: not an image in {', '.join(FORMATS)}") from error
     except Image.DecompressionBombError as error:
         raise VcmError(f"{path}: larger than the limit of {MAX_PIXELS:,} pixels") from error
     except MemoryError:
@@ -140,6 +178,21 @@ def open_image(path: Path) -> Iterator[Image.Image]:
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         reason = getattr(error, "strerror", None) or first_line(error)
         raise VcmError(f"{path}: cannot be read ({reason})") from error
+
+
+def _has_more_pages(image: Image.Image) -> bool:
+    """A camera's JPEG file and a TIFF pyramid hold previews of one picture, which do not count."""
+    if image.format == "MPO" or not getattr(image, "is_animated", False):
+        return False
+    if not isinstance(image, TiffImageFile):
+        return True
+    width = image.width
+    image.seek(1)
+    is_preview = (
+        image.tag_v2.get(ExifTags.Base.NewSubfileType, 0) & 1 or 2 * image.width <= width + 1
+    )
+    image.seek(0)
+    return not is_preview
 
 
 def upright(values: NDArray, image: Image.Image) -> NDArray:
@@ -154,7 +207,7 @@ def upright(values: NDArray, image: Image.Image) -> NDArray:
     return np.ascontiguousarray((values.swapaxes(0, 1) if transpose else values)[::rows, ::columns])
 
 
-def read_image(path: Path) -> NDArray:
+def read_image(path: Path | Received) -> NDArray:
     """The file's upright pixels at their own depth: grey or RGB, then alpha if there is any."""
     with open_image(path) as image:
         deep_colour = _is_deep_colour(image)
@@ -185,7 +238,7 @@ def _is_deep_colour(image: Image.Image) -> bool:
     return any(re.search(r";16B|\b65535\b", str(tile.args)) for tile in getattr(image, "tile", ()))
 
 
-def _read_deep_colour(path: Path, image: Image.Image) -> NDArray:
+def _read_deep_colour(path: Path | Received, image: Image.Image) -> NDArray:
     """Pillow keeps only the high byte of these, which leaves 12-bit data with 16 levels."""
     import av
 

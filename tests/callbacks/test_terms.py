@@ -90,7 +90,9 @@ def test_stored_logits_do_not_depend_on_the_batch_that_met_them_first(defects, t
 def test_a_callback_used_again_forgets_its_first_teacher(defects, tmp_path):
     teacher, classes = Checked(), ["crazing", "pitting", "scratch", "stain"]
     for _ in range(2):
-        task = Classification(TinyNetwork(), classes=classes)
+        task = Classification(
+            TinyNetwork(), classes=classes, input_size=48, mean=[0] * 3, std=[1] * 3
+        )
         quiet_trainer(tmp_path, callbacks=[teacher], max_epochs=1).fit(
             task, ClassificationData(defects)
         )

@@ -1,6 +1,7 @@
 import shutil
 from collections import Counter
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -141,7 +142,7 @@ def test_the_sharp_share_is_left_unresampled():
 def test_workers_keep_no_more_batches_waiting_than_the_limit(defects, monkeypatch):
     data = ClassificationData(defects, batch_size=1)
     data.trainer = quiet_trainer(defects)
-    monkeypatch.setattr(data, "_card", lambda: CARD)
+    monkeypatch.setattr(data, "_model", lambda: SimpleNamespace(card=CARD))
     monkeypatch.setattr(loaders.Loaders, "on_cpu", False)
     monkeypatch.setattr(loaders, "cores_each", lambda ranks: 64)
     assert data.train_dataloader().num_workers == 16

@@ -124,7 +124,8 @@ def test_the_fingerprint_follows_the_pixels_and_not_the_place(defects, tmp_path)
 def test_a_test_image_that_is_also_in_training_is_reported(tmp_path):
     make(tmp_path, "train/a/1.png", "train/b/2.png", "test/a/3.png", "val/a/4.png")
     shutil.copy(tmp_path / "train/a/1.png", tmp_path / "test/a/copy.png")
-    assert catalogue(tmp_path).leaks() == ["test/a/copy.png"]
+    data = catalogue(tmp_path)
+    assert [data.names[index] for index in data.leaks()] == ["test/a/copy.png"]
 
 
 @pytest.mark.parametrize(
@@ -137,3 +138,67 @@ def test_a_test_image_that_is_also_in_training_is_reported(tmp_path):
 )
 def test_a_folder_is_a_class_only_where_it_can_be_nothing_else(tmp_path, names, classes):
     assert list(read(make(tmp_path, *names)).values()) == [(name, None) for name in classes]
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [("training_set", "test_set"), ("seg_train", "seg_test"), ("TrainImages", "TestImages")],
+)
+def test_a_pair_of_split_folders_under_any_usual_name(tmp_path, train, test):
+    make(tmp_path, f"{train}/a/1.png", f"{train}/b/2.png", f"{test}/a/3.png")
+    assert list(read(tmp_path).values()) == [("a", "train"), ("b", "train"), ("a", "test")]
+
+
+def test_classes_that_only_sound_like_splits(tmp_path):
+    make(tmp_path, "train_station/1.png", "test_tube/2.png")
+    assert set(read(tmp_path).values()) == {("train_station", None), ("test_tube", None)}
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        (["line1/ok/1.png", "line1/bad/2.png", "line2/ok/3.png"], "either level"),
+        (["images/1.png", "images/2.png", "masks/1.png", "masks/2.png"], "--task segmentation"),
+        (["IMG_1.png", "DSC_2.png"], "camera's prefix"),
+    ],
+)
+def test_folders_and_names_that_are_no_classes_are_refused(tmp_path, names, cause):
+    with pytest.raises(VcmError, match=cause):
+        read(make(tmp_path, *names))
+
+
+def test_the_inner_of_two_levels_can_be_the_class(tmp_path):
+    make(tmp_path, "line1/ok/1.png", "line1/bad/2.png", "line2/ok/3.png")
+    assert ClassificationFolders(class_folder="inner").read(tmp_path).classes == ("bad", "ok")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        "file,label\nIMG_1.png,ok\nDSC_2.png,bad\n",
+        "\ufeffClass;Image ID\r\nok;IMG_1\r\nbad;DSC_2\r\n",
+        "photos/IMG_1.png,ok\nphotos/DSC_2.png,bad",
+    ],
+)
+def test_a_flat_folder_takes_its_classes_from_a_table(tmp_path, table):
+    (make(tmp_path, "IMG_1.png", "DSC_2.png") / "labels.csv").write_bytes(table.encode())
+    assert read(tmp_path) == {"IMG_1.png": ("ok", None), "DSC_2.png": ("bad", None)}
+
+
+def test_imagenets_own_list_of_validation_images_holds_no_labels(tmp_path):
+    (make(tmp_path, *FLAT) / "ImageSets/CLS-LOC").mkdir(parents=True)
+    listed = "ILSVRC2012_val_00000001 1\nILSVRC2012_val_00000002 2\n"
+    (tmp_path / "ImageSets/CLS-LOC/val.txt").write_text(listed)
+    with pytest.raises(VcmError, match="needs a label file"):
+        read(tmp_path)
+
+
+@pytest.mark.parametrize(("low", "high", "hot"), [(0, 1023, 65535), (29_500, 30_010, 30_000)])
+def test_deep_data_keeps_its_contrast(tmp_path, low, high, hot):
+    ramp = np.linspace(low, high, 32 * 32).astype(np.uint16).reshape(32, 32)
+    spotted = ramp.T.copy()
+    spotted[5, 5] = hot
+    for name, values in (("a_1.png", ramp), ("b_1.png", spotted)):
+        Image.fromarray(values).save(tmp_path / name)
+    coded = catalogue(tmp_path).rule.read(tmp_path / "a_1.png")
+    assert len(np.unique(coded)) > 200 and (np.diff(coded.ravel().astype(int)) >= 0).all()

@@ -195,3 +195,12 @@ def test_other_sets_names_meet_cocos():
 def test_a_wrong_choice_of_classes(chosen, message):
     with pytest.raises(VcmError, match=message):
         choose_classes(["dent", "rust"], chosen)
+
+
+def test_vocs_lists_tell_frames_of_one_name_apart_by_their_folders(tmp_path):
+    (tmp_path / "ImageSets/Main").mkdir(parents=True)
+    for split, belt in (("train", "belt_a"), ("val", "belt_c")):
+        pair(tmp_path, image=f"JPEGImages/{belt}/0.jpg", xml=f"Annotations/{belt}/0.xml")
+        (tmp_path / f"ImageSets/Main/{split}.txt").write_text(f"{belt}/0\n")
+    found = [(sample.path.parent.name, sample.split) for sample in read(tmp_path).samples]
+    assert found == [("belt_a", "train"), ("belt_c", "val")]

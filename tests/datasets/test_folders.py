@@ -105,7 +105,7 @@ def test_sizes_modes_and_depths_mix(data):
         data.add("Train", f"mode {mode}.tif", image=Image.new(mode, (9 + number, 7)))
     data.add("test", "deep.tif", image=Image.fromarray(np.full((5, 20), 4000, np.uint16)))
     found = data.read()
-    sent = [found.sent_image(index, found.rule.white) for index in range(8)]
+    sent = [found.rule.read(sample.path) for sample in found.listing.samples]
     assert [image.shape[1::-1] for image in sent] == found.sizes
     assert sent[found.splits["test"][0]].max() == 4000 // 16
 

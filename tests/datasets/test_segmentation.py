@@ -182,3 +182,12 @@ def test_bad_options(root, options, message):
     write(root, "images/a.png", "masks/a.png")
     with pytest.raises(VcmError, match=message):
         SegmentationFolders(**options).read(root)
+
+
+def test_cvats_label_map_gives_each_colour_its_name(root):
+    write(root, "images/a.png")
+    write(root, "masks/a.png", values=((250, 50, 83), (0, 0, 0)))
+    labelmap = "# label:color_rgb:parts:actions\nCrack:250,50,83::\nbackground:0,0,0::\n"
+    (root / "classes.txt").write_text(labelmap)
+    listing = SegmentationFolders().read(root)
+    assert [listing.classes[index] for index in first_mask(listing)] == ["Crack", "background"]

@@ -1,7 +1,9 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
+from io import BytesIO
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ from PIL import Image
 from tests.support import results, vcm
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.deploy import Receiver, Sender
+from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcome_file import load_outcomes
 
 
@@ -175,3 +178,71 @@ def test_a_damaged_file_of_a_study_is_named(study, tmp_path, name, damage):
     else:
         path.write_bytes(whole[:80] + bytes(40) + whole[120:])
     vcm("export", tmp_path / "copy", "--quality 20 --out", tmp_path / "bundle").refused(path)
+
+
+def test_no_file_of_a_folder_is_skipped_without_a_word(bundle, tested, tmp_path):
+    shutil.copy(tested[0], tmp_path / "a.png")
+    (tmp_path / "b.heic").write_bytes(b"\0\0\0\x18ftypheic")
+    vcm("encode", bundle, tmp_path, "--out", tmp_path / "sent").refused("b.heic")
+    (tmp_path / "sent/a.jpg").rename(tmp_path / "sent/a.jpeg")
+    assert len(vcm("decode", bundle, tmp_path / "sent").succeeded().lines()) == 1
+
+
+def test_a_larger_image_is_brought_to_the_measured_size_and_a_smaller_one_refused(
+    defects, trained, tmp_path
+):
+    study, bundle = sweep(defects, trained, tmp_path / "study", "--qualities 20"), tmp_path / "b"
+    vcm("export", study, "--quality 20 --out", bundle).succeeded()
+    stream = Sender(bundle).encode(np.zeros((192, 192), np.uint8))
+    assert Image.open(BytesIO(stream)).size == (48, 48)
+    with pytest.raises(VcmError, match=r"24×24.*never saw"):
+        Sender(bundle).encode(np.zeros((24, 24), np.uint8))
+    with pytest.raises(VcmError, match="deeper than 8 bits"):
+        Sender(bundle).encode(np.ones((48, 48)) / 2)
+
+
+@pytest.mark.parametrize(("side", "quality", "cause"), [(80, 20, "80×80"), (40, 5, "tables")])
+def test_another_senders_stream_is_refused(bundle, tested, tmp_path, side, quality, cause):
+    Image.open(tested[0]).resize((side, side)).save(tmp_path / "a.jpg", quality=quality)
+    vcm("decode", bundle, tmp_path).refused("a.jpg", cause)
+
+
+def test_overwrite_replaces_only_what_we_wrote(bundle, tested, tmp_path):
+    source, out = tmp_path / "x.png", tmp_path / "out"
+    for image in tested[:2]:
+        shutil.copy(image, source)
+        vcm("encode", bundle, source, "--overwrite --out", out).succeeded()
+    assert (out / "x.jpg").read_bytes() == Sender(bundle).encode(tested[1])
+    Image.open(source).save(out / "x.jpg", quality=95)
+    theirs = (out / "x.jpg").read_bytes()
+    vcm("encode", bundle, source, "--overwrite --out", out).refused("not from vcm")
+    assert (out / "x.jpg").read_bytes() == theirs
+
+
+def test_a_bundle_names_no_path_of_this_machine(bundle):
+    for path in bundle.iterdir():
+        assert not re.search(rb"\.py\b|site-packages|pytest", path.read_bytes()), path
+
+
+@pytest.mark.slow
+def test_tied_weights_are_exported(defects, tmp_path):
+    network = "--network coat_lite_tiny --model.pretrained false --input_size 224"
+    short = "--epochs 1 --qualities 20 --batch_size 2 --trainer.limit_train_batches 1"
+    data = shutil.copytree(defects, tmp_path / "data", ignore=shutil.ignore_patterns("*_1?.*"))
+    vcm("study sweep", network, short, "--data", data, "--out", tmp_path / "study").succeeded()
+    vcm("export", tmp_path / "study", "--quality 20 --out", tmp_path / "bundle").succeeded()
+    stream = Sender(tmp_path / "bundle").encode(data / "stain/stain_0.png")
+    assert Receiver(tmp_path / "bundle").predict(stream) in {path.name for path in data.iterdir()}
+
+
+def test_sources_that_are_smaller_than_any_safe_setting_are_passed_on(defects, trained, tmp_path):
+    for path in defects.rglob("*.png"):
+        (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        Image.open(path).save(folder / f"{path.stem}.jpg", quality=25, optimize=True)
+    study = sweep(tmp_path / "data", trained, tmp_path / "study", "--qualities [60,40]")
+    said = vcm("export", study, "--out", tmp_path / "bundle").succeeded().out
+    assert said.startswith("Send the source files")
+    source = tmp_path / "data/stain/stain_0.jpg"
+    vcm("encode", tmp_path / "bundle", source, "--out", tmp_path / "sent").succeeded()
+    assert (tmp_path / "sent" / source.name).read_bytes() == source.read_bytes()
+    assert vcm("decode", tmp_path / "bundle", tmp_path / "sent").lines()[0]["prediction"] == "stain"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.formats.write_sample import MAPS, RAMP, coder
-from tests.support import results, summary, vcm
+from tests.support import results, vcm
 from vcm_lightning.codecs import ALL_CODECS, CODECS
 
 
@@ -20,10 +20,11 @@ def inside_the_sample(request, tmp_path, monkeypatch):
 
 def test_a_study_gives_its_results_and_its_checkpoint_the_same_bundle(inside_the_sample):
     study = Path("study")
-    rows, advice = results(study), summary(study)["recommendation"]
+    rows, exported = results(study), json.loads(Path("bundle/bundle.json").read_text())
     vcm("report study").succeeded()
-    assert (results(study), summary(study)["recommendation"]) == (rows, advice)
-    vcm("export study --out again").succeeded()
+    assert results(study) == rows
+    point = "--procedure {measured[procedure]} --quality {sender[quality]}".format(**exported)
+    vcm("export study --out again", point).succeeded()
     for name in ("bundle", "again"):
         vcm(f"encode {name} images --out {name}-sent").succeeded()
     files = [

@@ -76,3 +76,10 @@ def test_files_as_spreadsheets_save_them(tmp_path, saved):
 )
 def test_an_ambiguous_file_is_refused(tmp_path, saved, cause):
     compare(tmp_path, "bpp,value\n0.1,0.4\n0.2,0.6", saved).refused("test.csv", cause)
+
+
+def test_curves_of_different_metrics_are_not_compared(tmp_path):
+    for metric in ("top1", "miou"):
+        rows = "".join(f"{metric},{n},{n / 9}\n" for n in range(1, 5))
+        (tmp_path / f"{metric}.csv").write_text(f"metric,bpp,value\n{rows}")
+    vcm("bdrate", tmp_path / "top1.csv", tmp_path / "miou.csv").refused("is miou", "is top1")

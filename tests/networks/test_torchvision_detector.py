@@ -9,6 +9,7 @@ import torch
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.images import PixelRule
 from vcm_lightning.networks import hub, torchvision_detector
 from vcm_lightning.networks.origin import ModelOptions
 from vcm_lightning.networks.weights import read_weights
@@ -21,7 +22,7 @@ IMAGE = torch.randint(256, (1, 50, 71, 3), generator=torch.Generator().manual_se
 def data(*classes):
     return SimpleNamespace(
         listing=SimpleNamespace(classes=classes),
-        rule=SimpleNamespace(white=None, grey=False),
+        rule=PixelRule(),
         framing=SimpleNamespace(size=lambda size: size),
         sizes=[(71, 50)],
     )

@@ -6,13 +6,16 @@ import shutil
 
 import numpy as np
 import pytest
+import timm
 import torch
 from safetensors.torch import save_file
 
-from tests.support import pillow_jpeg, results, vcm, weights_in
+from tests.support import TinyNetwork, pillow_jpeg, results, vcm, weights_in
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.deploy import Receiver, Sender
+from vcm_lightning.errors import VcmError
 from vcm_lightning.networks.cnn3 import Cnn3
+from vcm_lightning.tasks import Classification
 
 CLASSES = ["stain", "scratch", "pitting", "crazing"]
 STATED = f"--classes [{','.join(CLASSES)}] --input_size 48 --mean [0.5] --std [0.25]"
@@ -99,3 +102,21 @@ def test_other_weights_under_the_same_name_are_refused(network, defects, tmp_pat
     saved(Cnn3(4, planes=1), path)
     os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
     vcm(*command, "--out", tmp_path / "study").refused("weights changed")
+
+
+def test_averaged_weights_are_taken_as_timm_takes_them(network, defects, tmp_path):
+    both = {"state_dict": Cnn3(4, planes=1).state_dict(), "state_dict_ema": network.state_dict()}
+    torch.save(both, tmp_path / "best.pth.tar")
+    options = "--network cnn3 --weights", tmp_path / "best.pth.tar", "--data", defects
+    vcm("study sweep --qualities 50", STATED, *options, "--out", tmp_path / "study").succeeded()
+    state = weights_in(tmp_path / "study/start.ckpt")
+    torch.testing.assert_close(state, network.state_dict(prefix="model.network."))
+
+
+def test_a_trained_module_has_its_own_normalisation_or_is_refused(defects):
+    data = ClassificationData(defects).catalogue
+    task = Classification(timm.create_model("test_vit", num_classes=4), classes=CLASSES)
+    task.build(data, "test")
+    assert (task.model.card.mean, task.model.card.input_size) == ((0.5,) * 3, (160, 160))
+    with pytest.raises(VcmError, match="input_size, mean, std"):
+        Classification(TinyNetwork(), classes=CLASSES).build(data, "test")

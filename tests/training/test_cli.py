@@ -242,5 +242,6 @@ def test_an_imagenet_model_predicts_on_the_centre_crop():
     Image.open("data/wide.png").crop((38, 16, 262, 240)).save("centre.png")
     network = "--model.network.class_path tests.support.TinyNetwork --model.network.classes 2"
     options = "--model.classes [n01440764,n01443537] --data.grey false --data.quality 30"
+    options += " --model.input_size 224 --model.mean [0,0,0] --model.std [1,1,1]"
     [line] = vcm("predict --data.root data", network, options).succeeded().lines()
     assert line["bits"] == pillow_jpeg("centre.png", 30)[1]

@@ -18,7 +18,6 @@ from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
 from vcm_lightning.files import read_bytes
 from vcm_lightning.hardware import cores_each
-from vcm_lightning.images import SUFFIXES
 
 
 def export(options: list[str]) -> None:
@@ -33,8 +32,8 @@ def export(options: list[str]) -> None:
     from vcm_lightning.deploy.export import export_bundle
 
     advisor = advisor_for(args)
-    point = advisor.choose(**{name: args[name] for name in labels})
-    print(export_bundle(advisor, point, Path(args.out), args.onnx, args.data))
+    choice = advisor.choose(**{name: args[name] for name in labels})
+    print(export_bundle(advisor, choice, Path(args.out), args.onnx, args.data))
 
 
 def encode(options: list[str]) -> int:
@@ -45,7 +44,7 @@ def encode(options: list[str]) -> int:
     )
     args = parser.parse_args(options)
     sender = Sender(args.bundle, **args.codec_settings)
-    inputs = expand(args.files, SUFFIXES)
+    inputs = expand(args.files)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
     if isinstance(sys.stdout, TextIOWrapper):  # Names are printed as the file system has them.
@@ -56,7 +55,7 @@ def encode(options: list[str]) -> int:
     streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
     def send(path: Path) -> None:
-        print(outputs.save(path, sender.bundle.suffix, streams.pop(path).result()))
+        print(outputs.save(path, sender.bundle.suffix_for(path), streams.pop(path).result()))
 
     try:
         return _each(list(inputs), send)
@@ -66,10 +65,12 @@ def encode(options: list[str]) -> int:
 
 def decode(options: list[str]) -> int:
     parser = _files_parser("decode", "Bitstreams, or folders of them.")
-    parser.add_argument("--out", type=str, default="masks", help="The folder for predicted masks.")
+    parser.add_argument(
+        "--out", type=str, default="predictions", help="The folder for predicted masks."
+    )
     args = parser.parse_args(options)
     receiver = Receiver(args.bundle)
-    inputs = expand(args.files, frozenset({receiver.bundle.suffix}))
+    inputs = expand(args.files)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
     def receive(path: Path) -> None:
@@ -89,7 +90,7 @@ def _files_parser(command: str, files: str) -> ArgumentParser:
     parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
     parser.add_argument("files", nargs="+", help=files)
     parser.add_argument(
-        "--overwrite", action="store_true", help="Replace files that an earlier command wrote."
+        "--overwrite", action="store_true", help="Replace files that vcm wrote there before."
     )
     return parser
 

@@ -7,7 +7,7 @@ from vcm_lightning.training.cli import run_lightning
 
 
 def _run(command: str, options: list[str]) -> None:
-    run_lightning([command, *options], sys.stdout)
+    run_lightning([command, *options], sys.stdout, local=False)
 
 
 fit, validate, test, predict = (

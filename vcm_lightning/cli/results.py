@@ -23,9 +23,9 @@ def bdrate(options: list[str]) -> None:
     )
     args = parser.parse_args(options)
     from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate
-    from vcm_lightning.results.curve_file import read_curve
+    from vcm_lightning.results.curve_file import read_curves
 
-    anchor, test = (read_curve(Path(name), args.metric) for name in (args.anchor, args.test))
+    anchor, test = read_curves(Path(args.anchor), Path(args.test), args.metric)
     try:
         print(f"{bd_rate(anchor, test):.2f} % BD-rate")
     except MeaninglessError as error:
@@ -45,7 +45,8 @@ def report(options: list[str]) -> None:
 def recommend(options: list[str]) -> None:
     parser = parser_for("recommend")
     add_choice_arguments(parser)
-    print(advisor_for(parser.parse_args(options)).advice())
+    advisor = advisor_for(parser.parse_args(options))
+    print(advisor.describe(advisor.choose()))
 
 
 def add_choice_arguments(parser: ArgumentParser) -> None:
@@ -59,7 +60,7 @@ def add_choice_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--metric",
         type=str | None,
-        help="The metric to protect. By default, macro F1, mIoU or mAP50.",
+        help="The metric to protect. By default the study's, or macro F1, mIoU or mAP50.",
     )
     parser.add_argument("--data", type=str | None, help="The study's data, if it has moved.")
 

@@ -113,6 +113,10 @@ class Codec(ABC):
         """`decode`. A codec whose few bytes can claim much memory refuses more pixels first."""
         return self.decode(stream)
 
+    def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+        """Refuses a stream whose header shows that it was coded with other settings."""
+        return
+
     def header_bits(self, stream: bytes) -> int | None:
         """The part of the stream that is parameter sets, for codecs that have them."""
         return None

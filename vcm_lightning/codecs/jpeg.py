@@ -1,10 +1,12 @@
 """Baseline JPEG: as the papers have it, or with tables of our own and nothing to spare."""
 
+from io import BytesIO
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import features
+from PIL.JpegImagePlugin import JpegImageFile
 
 from vcm_lightning.codecs.base import QualityScale
 from vcm_lightning.codecs.markers import header_segments
@@ -12,6 +14,7 @@ from vcm_lightning.codecs.pillow import PillowCodec
 from vcm_lightning.errors import VcmError
 
 _STEPS = 64
+_MOST_CHANGE_OF_STEPS = 0.1
 _JFIF, _SCAN = b"\xff\xe0", b"\xff\xda"
 
 
@@ -55,6 +58,14 @@ class Jpeg(PillowCodec):
     def note_place(self, stream: bytes) -> int:
         return len(stream) - 2  # Before the marker that ends the image.
 
+    def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+        blank = np.zeros((8, 8, 3) if planes == 3 else (8, 8), np.uint8)
+        ours, theirs = _steps_in(self.encode(blank, quality)), _steps_in(stream)[:planes]
+        if len(theirs) < planes or np.abs(np.log(theirs / ours)).mean() > _MOST_CHANGE_OF_STEPS:
+            raise VcmError(
+                "its quantisation tables are not this bundle's, so another sender made it"
+            )
+
     def _options(self, image: NDArray, quality: int) -> dict[str, Any]:
         options: dict[str, Any] = {"optimize": self.compact}
         if image.ndim == 3:
@@ -74,6 +85,12 @@ class Jpeg(PillowCodec):
     def _encoder(self) -> str:
         turbo = features.version("libjpeg_turbo")
         return f"libjpeg-turbo {turbo}" if turbo else super()._encoder()
+
+
+def _steps_in(stream: bytes) -> NDArray[np.int64]:
+    """Planes × 64, from a stream that decodes."""
+    picture = JpegImageFile(BytesIO(stream))
+    return np.array([picture.quantization[table] for *_, table in picture.layer]).clip(1)
 
 
 def _steps_at(tables: ArrayLike, quality: int) -> NDArray[np.int64]:

@@ -43,6 +43,9 @@ class Shrunk(Codec):
     def describe(self) -> str:
         return self.codec.describe()
 
+    def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+        self.codec.check_sender(stream, quality, 1 if self.grey else planes)
+
     def header_bits(self, stream: bytes) -> int | None:
         return self.codec.header_bits(stream)
 

@@ -1,20 +1,25 @@
 """A data set that has been checked file by file and split, before anything trains on it."""
 
+from base64 import b64decode
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.card import Card
+from vcm_lightning.datasets.levels import black_and_white, value_range
 from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
-from vcm_lightning.datasets.splits import Indices, Splitter, find_groups
-from vcm_lightning.datasets.survey import Survey, survey_images
+from vcm_lightning.datasets.lookalikes import Indices, find_lookalikes
+from vcm_lightning.datasets.splits import SplitRule, Splitter, find_groups
+from vcm_lightning.datasets.survey import survey_images
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
 from vcm_lightning.framing import Framing
 from vcm_lightning.images import PixelRule, Pixels
+from vcm_lightning.sequences import give_an_order, sequences
 
-_WHITES = (255, 1023, 4095, 16383, 65535)
+_MOST_OUTSIDE = 0.25  # Of a model's range of values.
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,9 @@ class Catalogue:
         names: Paths below the root, with forward slashes.
         sizes: The upright (width, height) of each source.
         groups: Images with the same number are not independent, and share a split.
+        split_rule: How the splits that the data lacks were made.
+        divided: Whether it lacks any.
+        levels: The lowest and highest value of its deep images, without outliers.
         choosing: Test images that stand in for validation data where there is none.
         fingerprint: Changes with any pixel, label, name or split, but not with the root.
         stamp: Changes whenever an image file is written or replaced. It names caches only.
@@ -42,22 +50,36 @@ class Catalogue:
     framing: Framing
     fingerprint: str
     stamp: str
+    split_rule: SplitRule
+    divided: bool
+    levels: tuple[float, float] | None
 
     def sent_sizes(self) -> list[tuple[int, int]]:
         """The distinct sizes that enter the codec, smallest first."""
         sizes = {self.framing.size(size) for size in set(self.sizes)}
         return sorted(sizes, key=lambda size: (size[0] * size[1], size))
 
-    def sent_image(self, index: int, white: int | None) -> Pixels:
-        """As it enters the codec, for a model to which `white` is white."""
-        source = replace(self.rule, white=white).read(self.listing.samples[index].path)
-        return self.framing.apply(source)
+    def rule_for(self, card: Card) -> PixelRule:
+        """Deep images are brought to 8 bits as the model's training images were."""
+        if card.white is None:
+            return self.rule
+        low, high = self.levels or (card.black, card.white)
+        slack = (card.white - card.black) * _MOST_OUTSIDE
+        if low < card.black - slack or high > card.white + slack or high <= 1 < card.white / 2:
+            raise VcmError(
+                f"{self.root}: its values run from {low:g} to {high:g}, but the model takes "
+                f"{card.black:g} to {card.white:g}"
+            )
+        return replace(self.rule, white=card.white, black=card.black)
 
-    def leaks(self) -> list[str]:
-        """Test images with a copy or a group member in training or validation."""
+    def sent_image(self, index: int, card: Card) -> Pixels:
+        """As it enters the codec."""
+        return self.framing.apply(self.rule_for(card).read(self.listing.samples[index].path))
+
+    def leaks(self) -> Indices:
+        """Test images with a copy, a look-alike or a group member in training or validation."""
         test, seen = self.splits["test"], np.concatenate([self.splits["train"], self.splits["val"]])
-        leaked = np.isin(self.groups[test], self.groups[seen])
-        return [self.names[index] for index in test[leaked]]
+        return test[np.isin(self.groups[test], self.groups[seen])]
 
     def require(self, split: Split) -> None:
         if not len(self.splits[split]):
@@ -71,12 +93,14 @@ def build_catalogue(
     group_by: str | None = None,
     send_size: tuple[int, int] | None = None,
     grey: bool | None = None,
-    white: int | None = None,
+    white: float | None = None,
+    black: float = 0,
+    split: SplitRule | None = None,
 ) -> Catalogue:
     """Reads every file once, and then remembers it until it changes."""
     samples = listing.samples
     framing = replace(listing.framing, send_size=send_size)
-    surveys, stamp = survey_images(root, listing, framing, grey, white)
+    surveys, stamp = survey_images(root, listing, framing, grey)
     sizes = [(survey.width, survey.height) for survey in surveys]
     for sample, size in zip(samples, sizes, strict=True):
         if isinstance(mask := sample.label, Mask) and tuple(mask.size) != size:
@@ -86,22 +110,31 @@ def build_catalogue(
             )
     names = [sample.path.relative_to(root).as_posix() for sample in samples]
     contents = [survey.content for survey in surveys]
-    groups = find_groups(names, contents, group_by)
     strata = [_stratum(sample.label) for sample in samples]
-    splitter = Splitter(contents, groups, strata)
+    in_order = sequences(names)
+    split = split or ("ordered" if give_an_order(in_order) else "random")
+    lookalikes = None
+    if split != "independent" and listing.classes:
+        lookalikes = find_lookalikes([b64decode(survey.thumbnail) for survey in surveys], strata)
+    groups = find_groups(names, contents, group_by, lookalikes)
+    splitter = Splitter(contents, groups, strata, in_order if split == "ordered" else None)
     splits = splitter.complete([sample.split for sample in samples])
     choosing = splits["val"][:0] if len(splits["val"]) else splitter.divide(splits["test"], 0.5)[0]
-    rule = PixelRule(
-        all(survey.grey for survey in surveys) if grey is None else grey,
-        _white([sample.path for sample in samples], surveys, white),
-    )
+    deep = [survey for survey in surveys if survey.levels]
+    levels = value_range([survey.levels or [] for survey in deep]) if deep else None
+    if levels and white is None:
+        black, white = black_and_white(*levels, all(survey.floating for survey in deep))
+    rule = PixelRule(all(survey.grey for survey in surveys) if grey is None else grey, white, black)
     labels = [s.label.digest if isinstance(s.label, Mask | Boxes) else s.label for s in samples]
     membership = [indices.tobytes() for indices in splits.values()]
-    fingerprint = digest(names, contents, labels, listing.classes, rule, framing, *membership)
+    parts = names, contents, labels, listing.classes, rule, framing, *membership
+    fingerprint = digest(*parts, black) if black else digest(*parts)
+    given = {sample.split for sample in samples}
+    divided = bool(len(splits["train"])) and not given >= {"val", "test"}
     file_bytes = np.array([survey.file_bytes for survey in surveys], np.int64)
     return Catalogue(
         root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, framing,
-        fingerprint, stamp,
+        fingerprint, stamp, split, divided, levels,
     )  # fmt: skip
 
 
@@ -110,16 +143,3 @@ def _stratum(label: int | Mask | Boxes) -> int:
     if isinstance(label, Boxes):
         return int(np.bincount(label.classes, label.areas).argmax()) if len(label.classes) else -1
     return 0 if isinstance(label, Mask) else label
-
-
-def _white(paths: list[Path], surveys: list[Survey], chosen: int | None) -> int | None:
-    """The top of the smallest usual bit depth that holds every deep image."""
-    deep = [(s.peak, path) for s, path in zip(surveys, paths, strict=True) if s.peak is not None]
-    if not deep:
-        return chosen
-    peak, brightest = max(deep)
-    floating = all(survey.floating for survey in surveys if survey.peak is not None)
-    whites = [chosen] if chosen else [1, *_WHITES] if floating else _WHITES
-    if peak > whites[-1]:
-        raise VcmError(f"{brightest}: has values above {whites[-1]}; set `white` to the top value")
-    return next(white for white in whites if peak <= white)

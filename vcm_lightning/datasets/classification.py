@@ -1,11 +1,19 @@
-"""Classification data: class folders, class names in file names, and ImageNet."""
+"""Classification data: class folders, a table of labels, classes in file names, and ImageNet."""
 
 import re
 from collections import defaultdict
 from pathlib import Path
+from typing import Literal
 
 from vcm_lightning.datasets import imagenet
+from vcm_lightning.datasets.class_layouts import (
+    paired_splits,
+    refuse_camera_names,
+    refuse_masks,
+    refuse_two_levels,
+)
 from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, find_images
+from vcm_lightning.datasets.label_table import Labelled, read_label_table
 from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.framing import IMAGENET_FRAMING, Framing
@@ -13,8 +21,6 @@ from vcm_lightning.paths import is_folder
 
 NAME_THEN_NUMBER = r"^(.*?[^\W\d_].*?)[_. (-]*\d+\)?$"
 _UNLABELLED_FOLDERS = {"images", "unknown", "unlabeled", "unlabelled"}
-
-Labelled = dict[Path, tuple[str, Split | None]]
 
 
 class ClassificationFolders(Reader):
@@ -24,21 +30,34 @@ class ClassificationFolders(Reader):
         name_pattern: For flat folders: a regular expression whose first group, in a file's
             stem, is its class. By default the class is all that comes before a final number.
         labels: The label file of ImageNet's flat validation folder, if it is kept elsewhere.
+        class_folder: For images two or more folders deep: whether the "outer" or the "inner" one
+            is the class. Setting it also takes folders and names at face value.
     """
 
-    def __init__(self, name_pattern: str = NAME_THEN_NUMBER, labels: Path | None = None) -> None:
+    def __init__(
+        self,
+        name_pattern: str = NAME_THEN_NUMBER,
+        labels: Path | None = None,
+        class_folder: Literal["outer", "inner"] | None = None,
+    ) -> None:
         try:
             self.name_pattern = re.compile(name_pattern)
         except re.error as error:
             raise VcmError(f"name_pattern: not a regular expression ({error})") from error
         if not self.name_pattern.groups:
             raise VcmError("name_pattern: needs a group in brackets around the class")
-        self.labels = labels
+        self.labels, self.class_folder = labels, class_folder
+        self.guesses = class_folder is None and name_pattern == NAME_THEN_NUMBER
 
     def read(self, root: Path) -> Listing:
         found = find_images(root)
         labelled: Labelled = {}
-        for (split, folder), images in _by_split(root, found.images).items():
+        if self.guesses:
+            refuse_masks(root, found.images)
+        for (split, folder), images in _by_split(root, found.images, self.guesses).items():
+            if self.guesses and (table := read_label_table(folder, images, found.others)):
+                labelled |= {path: (name, split or own) for path, (name, own) in table.items()}
+                continue
             names = self._name_classes(folder, images, found.others, split)
             known = {composed(name) for name, _ in labelled.values()}
             strange = known and known.isdisjoint(map(composed, names.values()))
@@ -67,7 +86,11 @@ class ClassificationFolders(Reader):
         folder = _below_wrappers(folder, images, in_split=split is not None)
         depth = len(folder.parts)
         nested = {path: path.parts[depth] for path in images if len(path.parts) > depth + 1}
+        if nested and self.class_folder == "inner":
+            return {path: path.parent.name for path in nested}
         if nested:
+            if self.class_folder is None:
+                refuse_two_levels(folder, nested)
             return nested
         if imagenet.is_flat_validation(images):
             return imagenet.validation_classes(images, self.labels, others)
@@ -77,17 +100,27 @@ class ClassificationFolders(Reader):
             raise VcmError(
                 f"{unnamed[0]}: has no class; use a folder for each class, or names like Cr_1.bmp"
             )
-        return {path: match[1] for path, match in matches.items() if match}
+        names = {path: match[1] for path, match in matches.items() if match}
+        if self.guesses and split != "test":
+            refuse_camera_names(names)
+        return names
 
 
-def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path], list[Path]]:
+def _by_split(
+    root: Path, images: list[Path], guesses: bool
+) -> dict[tuple[Split | None, Path], list[Path]]:
     """The images of each split folder, test last. Images beside such folders are left out."""
     root = _below_wrappers(root, images)
     by_name: dict[str, list[Path]] = {}
     for path, name in zip(images, _tops(root, images), strict=True):
         by_name.setdefault(name, []).append(path)
     by_top = {root / name: paths for name, paths in by_name.items()}
-    splits = [top for top in by_top if top.name.lower() in SPLIT_NAMES]
+    named = {
+        top: SPLIT_NAMES[top.name.lower()] for top in by_top if top.name.lower() in SPLIT_NAMES
+    }
+    if guesses:
+        named |= paired_splits(list(by_top))
+    splits = list(named)
     # Beside `bus` and `car`, a lone `train` that holds its images directly is a class.
     is_class = (
         len(splits) == 1
@@ -97,8 +130,8 @@ def _by_split(root: Path, images: list[Path]) -> dict[tuple[Split | None, Path],
     )
     if is_class or not splits:
         return {(None, root): images}
-    splits.sort(key=lambda top: SPLIT_NAMES[top.name.lower()] == "test")
-    return {(SPLIT_NAMES[top.name.lower()], top): by_top[top] for top in splits}
+    splits.sort(key=lambda top: named[top] == "test")
+    return {(named[top], top): by_top[top] for top in splits}
 
 
 def _below_wrappers(folder: Path, images: list[Path], in_split: bool = False) -> Path:

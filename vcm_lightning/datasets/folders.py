@@ -1,6 +1,7 @@
 """Finding images and split folders as people really keep them."""
 
 import os
+import re
 import unicodedata
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -18,6 +19,11 @@ SPLIT_NAMES: dict[str, Literal["train", "val", "test"]] = {
     "test": "test",
     "testing": "test",
 }
+_FILLER = re.compile(r"(data ?)?sets?|data|images?|imgs?|split|files|annotations|\d+")
+_SPLIT_WORD = re.compile(
+    r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|dev|holdout)"
+    r"(?=set|data|im|[^a-z]|$)"
+)
 _CLUTTER = {
     *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),  # Windows
     *("__macosx", "icon\r"),  # macOS
@@ -35,26 +41,41 @@ def is_clutter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _CLUTTER
 
 
+def split_and_rest(name: str) -> tuple[Literal["train", "val", "test"] | None, str]:
+    """The split that a folder's name mentions, and the words that say more than "set" does."""
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower()
+    if not (word := _SPLIT_WORD.search(name)):
+        return None, name
+    rest = re.findall(r"[^\W\d_]+|\d+", _SPLIT_WORD.sub(" ", name, 1))
+    split = SPLIT_NAMES.get(word[1], "test" if word[1] == "holdout" else "val")
+    return split, " ".join(other for other in rest if not _FILLER.fullmatch(other))
+
+
 def composed(name: str) -> str:
     """For comparing names: macOS may store é as two characters, where other systems use one."""
     return unicodedata.normalize("NFC", name)
 
 
-def find_images(root: Path, suffixes: frozenset[str] = SUFFIXES) -> Found:
+def find_images(root: Path) -> Found:
     """Every image under `root`, sorted, following links; and the other visible files."""
-    found = Found([], [])
-    try:
-        if not is_folder(root):
-            raise VcmError(f"{root}: no such folder")
-        _walk(root, suffixes, found, ancestors=frozenset())
-    except OSError as error:
-        raise VcmError(f"{error.filename}: {error.strerror}") from error
+    found = find_files(root)
     if not found.images:
         raise VcmError(f"{root}: holds no images")
     return found
 
 
-def _walk(folder: Path, suffixes: frozenset[str], found: Found, ancestors: frozenset[Path]) -> None:
+def find_files(root: Path) -> Found:
+    found = Found([], [])
+    try:
+        if not is_folder(root):
+            raise VcmError(f"{root}: no such folder")
+        _walk(root, found, ancestors=frozenset())
+    except OSError as error:
+        raise VcmError(f"{error.filename}: {error.strerror}") from error
+    return found
+
+
+def _walk(folder: Path, found: Found, ancestors: frozenset[Path]) -> None:
     real = folder.resolve()
     if real in ancestors:  # A link back up the tree.
         found.others.append(folder)
@@ -65,6 +86,6 @@ def _walk(folder: Path, suffixes: frozenset[str], found: Found, ancestors: froze
     for entry in entries:
         path = folder / entry.name
         if is_folder(path) if entry.is_symlink() else entry.is_dir():
-            _walk(path, suffixes, found, ancestors)
+            _walk(path, found, ancestors)
         else:
-            (found.images if path.suffix.lower() in suffixes else found.others).append(path)
+            (found.images if path.suffix.lower() in SUFFIXES else found.others).append(path)

@@ -77,7 +77,7 @@ class Frames:
             if isinstance(sample.label, Mask):
                 lengths[index, 1] = math.prod(sample.label.size) * self.mask_type.itemsize
                 masks.append(sample.label.digest)
-        name = digest("pixels-2", stamp, masks, rule, framing, lengths.tobytes())
+        name = digest("pixels-2", stamp, masks, rule, rule.black, framing, lengths.tobytes())
         self.slots = open_cache("pixels", name, lengths.ravel())
 
     def image(self, index: int) -> LazyArray:

@@ -41,12 +41,15 @@ def validation_classes(
     """The WordNet id of each image, from `labels` or a label file found among `nearby`."""
     if labels is None:
         found = [path for name in _LABEL_FILES for path in nearby if path.name == name]
+        found = [path for path in found if not _counts_lines(path)]
         if not found:
             raise VcmError(
                 f"{images[0].parent}: ImageNet's flat validation folder needs a label file in "
                 f"the data folder: {', '.join(_LABEL_FILES)}"
             )
         labels = found[0]
+    elif _counts_lines(labels):
+        raise VcmError(f"{labels}: its numbers count its lines, and are no labels")
     by_number = _read_labels(labels, nearby)
     classes = {path: by_number.get(int(path.stem[-8:]), "") for path in images}
     known = set(wordnet_ids())
@@ -54,6 +57,12 @@ def validation_classes(
         if name not in known:
             raise VcmError(f"{labels}: has no ImageNet class for {path.name}")
     return classes
+
+
+def _counts_lines(path: Path) -> bool:
+    """As ImageNet's own ImageSets/CLS-LOC/val.txt does, which shares the name of Caffe's labels."""
+    entries = re.findall(rf"{_VALIDATION_STEM.pattern}\S*\s+(\d{{1,9}})\b", read_text(path))
+    return len(entries) > 1 and all(int(image) == int(number) for image, number in entries)
 
 
 def _read_labels(path: Path, nearby: list[Path]) -> dict[int, str]:

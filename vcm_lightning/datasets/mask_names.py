@@ -20,6 +20,7 @@ _WITH_COLOUR = (
     re.compile(rf"(?P<label>{_COLOUR}){_GAP}(?P<name>.+)"),
     re.compile(rf"(?P<name>.+?){_GAP}(?P<label>{_COLOUR})"),
 )
+_CVAT_ENTRY = re.compile(r"^([^:]+):(\d+,\d+,\d+):[^:]*:[^:]*$")  # Then parts, and actions.
 _COMMENT = re.compile(r"\s*#(?![0-9a-fA-F]{6}\b)")
 _ENDS_IN_THREE_NUMBERS = re.compile(r"([,;\t] *\d[\d.E+]*){3}$")
 _WITH_NUMBER = re.compile(rf"(?P<label>\d{{1,5}}){_GAP}(?P<name>.+)")
@@ -51,6 +52,7 @@ def parse_names(entries: Sequence[str], source: object) -> ClassNames:
     """Entries are all like "road", all like "7 road", or all like "road 128 64 128"."""
     # Spreadsheets add the quotes, and the separators of empty cells.
     entries = list(filter(None, (entry.replace('"', "").strip().strip(",;") for entry in entries)))
+    entries = [_CVAT_ENTRY.sub(r"\1 \2", entry) for entry in entries]
     if len(entries) < 2:
         raise VcmError(
             f"{source}: needs at least two classes, one to an entry, background included"

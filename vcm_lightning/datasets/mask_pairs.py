@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from vcm_lightning.datasets.folders import SPLIT_NAMES, composed
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, split_and_rest
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.errors import VcmError
 
@@ -50,6 +50,8 @@ def place_of(path: Path, root: Path) -> Place:
         match = _FOLDER.fullmatch(name.lower())
         its_role = _ROLES.get(match["role"]) if match else None
         its_split = SPLIT_NAMES.get(match["before"] or match["after"]) if match else None
+        if not match and (mentioned := split_and_rest(name))[1] == "":
+            its_split = mentioned[0]
         # The outermost decides: images/label/ holds pictures of labels.
         if not (its_role and not role) and not (its_split and not split):
             folders.append(composed(name))

@@ -3,41 +3,58 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from statistics import median
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from vcm_lightning.datasets.listing import Split
+from vcm_lightning.datasets.lookalikes import Indices, components
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
 
-Indices = NDArray[np.intp]
+SplitRule = Literal["ordered", "random", "independent"]
+"""The last is `random` without the search for look-alikes, as versions before 0.4 divided data."""
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.125  # Of what is left, so that unsplit data goes 70:10:20.
 MOST_VALIDATION_IMAGES = 20_000
 
 
-def find_groups(names: Sequence[str], contents: Sequence[str], group_by: str | None) -> Indices:
-    """A number for each image, shared by identical images and by paths with the same match."""
+def find_groups(
+    names: Sequence[str],
+    contents: Sequence[str],
+    group_by: str | None,
+    lookalikes: Indices | None = None,
+) -> Indices:
+    """A number for each image, shared by copies, look-alikes and paths with the same match."""
     links = [_first_alike(contents)]
     if group_by is not None:
         links.append(_first_alike(_matches(names, group_by)))
+    if lookalikes is not None:
+        links.append(lookalikes.tolist())
     count = len(names)
-    edges = np.tile(np.arange(count), len(links)), np.concatenate(links)
-    graph = coo_array((np.ones(len(edges[0])), edges), shape=(count, count))
-    return connected_components(graph, directed=False)[1].astype(np.intp)
+    return components(count, np.tile(np.arange(count), len(links)), np.concatenate(links))
 
 
 class Splitter:
-    """Divides images by whole groups, taking the same share of each stratum."""
+    """Divides images by whole groups, taking the same share of each stratum.
 
-    def __init__(self, contents: Sequence[str], groups: Indices, strata: Sequence[int]) -> None:
+    Args:
+        ordered: The images' sequences, whose ends are then taken. Otherwise, any images are.
+    """
+
+    def __init__(
+        self,
+        contents: Sequence[str],
+        groups: Indices,
+        strata: Sequence[int],
+        ordered: list[list[int]] | None = None,
+    ) -> None:
         self.contents = contents
         self.groups = groups.tolist()
         self.strata = strata
+        self.ordered = ordered
 
     def complete(self, given: Sequence[Split | None]) -> dict[Split, Indices]:
         """Fills in the splits that the data does not have. Any of them may stay empty."""
@@ -62,6 +79,9 @@ class Splitter:
         by_stratum = defaultdict(list)
         # Hashing the pixels is a seeded shuffle that survives renaming and NumPy's versions.
         order = sorted(members.values(), key=lambda g: digest(share, self.contents[g[0]]))
+        if self.ordered is not None:
+            progress = self._progress(self.ordered, set(indices.tolist()))
+            order.sort(key=lambda group: -median(progress[index] for index in group))
         for group in order:
             strata = [self.strata[index] for index in group]
             by_stratum[max(set(strata), key=strata.count)].append(group)
@@ -78,6 +98,14 @@ class Splitter:
             largest = max(by_stratum.values(), key=len)
             taken = min(largest, key=len)
         return np.array(sorted(taken), np.intp), np.setdiff1d(indices, taken)
+
+    def _progress(self, ordered: list[list[int]], present: set[int]) -> dict[int, float]:
+        """From 0 to 1: how late each image comes among those of its sequence and its stratum."""
+        runs = defaultdict(list)
+        for number, sequence in enumerate(ordered):
+            for index in filter(present.__contains__, sequence):
+                runs[number, self.strata[index]].append(index)
+        return {i: (n + 0.5) / len(run) for run in runs.values() for n, i in enumerate(run)}
 
 
 def _first_alike(keys: Sequence[Hashable]) -> list[int]:

@@ -1,6 +1,7 @@
 """The first reading of every image: it checks the file, and leaves the pixels in the cache."""
 
 import math
+from base64 import b64encode
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,7 +11,9 @@ from numpy.typing import NDArray
 
 from vcm_lightning.cache import Descriptions
 from vcm_lightning.datasets.frames import Frames
+from vcm_lightning.datasets.levels import image_levels
 from vcm_lightning.datasets.listing import Listing
+from vcm_lightning.datasets.lookalikes import thumbnail
 from vcm_lightning.errors import VcmError
 from vcm_lightning.files import digest
 from vcm_lightning.framing import Framing
@@ -21,47 +24,50 @@ LEAST_PIXELS_TO_KEEP = 100 * 100  # A smaller image decodes about as soon as its
 
 
 class Survey(NamedTuple):
-    """What one look at a file tells. `peak` is set for images deeper than 8 bits."""
+    """What one look at a file tells. `levels` are set for images deeper than 8 bits."""
 
     width: int
     height: int
     grey: bool
-    peak: float | None
+    levels: list[float] | None
     floating: bool
     file_bytes: int
     content: str
+    thumbnail: str
+    """In Base64."""
 
 
 def survey_images(
-    root: Path, listing: Listing, framing: Framing, grey: bool | None, white: int | None
+    root: Path, listing: Listing, framing: Framing, grey: bool | None
 ) -> tuple[list[Survey], str]:
     """Each sample's survey, and a stamp that changes whenever one of the files does."""
     paths = [sample.path for sample in listing.samples]
-    known = Descriptions(root, paths, "images-2")
+    known = Descriptions(root, paths, "images-3")
     frames = None
     if listing.classes and 2 * len(known.missing) > len(paths):
         with suppress(VcmError):  # The survey names the first bad file.
-            frames = _likely_frames(listing, known.stamp, framing, grey, white)
+            frames = _likely_frames(listing, known.stamp, framing, grey)
 
     def describe(index: int) -> list[Any]:
         image = read_image(paths[index])
         if frames:
             with suppress(VcmError):  # Deeper than the guess allows.
                 frames.keep(index, image)
-        peak = None if image.dtype == np.uint8 else float(image.max())
-        facts = _is_grey(image), peak, image.dtype.kind == "f", paths[index].stat().st_size
-        return [*size_of(image), *facts, digest(image.shape, image.tobytes())]
+        levels = None if image.dtype == np.uint8 else image_levels(image)
+        facts = _is_grey(image), levels, image.dtype.kind == "f", paths[index].stat().st_size
+        content = digest(image.shape, image.tobytes()), b64encode(thumbnail(image)).decode()
+        return [*size_of(image), *facts, *content]
 
     return [Survey(*entry) for entry in known.complete(describe)], known.stamp
 
 
 def _likely_frames(
-    listing: Listing, stamp: str, framing: Framing, grey: bool | None, white: int | None
+    listing: Listing, stamp: str, framing: Framing, grey: bool | None
 ) -> Frames | None:
     """A guess from the headers and a few images. If it is wrong, loaders open another cache."""
     paths = [sample.path for sample in listing.samples]
     first = read_image(paths[0])
-    if math.prod(size_of(first)) < LEAST_PIXELS_TO_KEEP or (first.dtype != np.uint8 and not white):
+    if math.prod(size_of(first)) < LEAST_PIXELS_TO_KEEP or first.dtype != np.uint8:
         return None
     if grey is None:
         others = paths[len(paths) // 2], paths[-1]
@@ -69,7 +75,7 @@ def _likely_frames(
     sizes = [size_of(first)] * len(paths)
     if not framing.centre_crop:  # Which gives every image the same size.
         sizes = list(on_every_core(lambda index: _stored_size(paths[index]), range(len(paths))))
-    return Frames(listing, stamp, sizes, PixelRule(grey, white), framing)
+    return Frames(listing, stamp, sizes, PixelRule(grey), framing)
 
 
 def _stored_size(path: Path) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import takewhile
 from pathlib import Path
 from xml.etree.ElementTree import Element, TreeBuilder
 from xml.parsers import expat
@@ -28,6 +29,8 @@ _CORNERS = "xmin", "ymin", "xmax", "ymax"
 _TEXT_SIZE = re.compile(r"^Image size[^:\n]*: *(\d+) x (\d+)", re.MULTILINE)
 _TEXT_BOX = re.compile(r'[^"]*"([^"]+)"[^:]*: *\(([^,]*),([^)]*)\) *- *\(([^,]*),([^)]*)\)')
 
+Listed = dict[tuple[str, ...], Split]
+"""The split of each entry: a stem, and then any folders from the innermost outwards."""
 Parser = Callable[[Path, ImageIndex], Annotation | None]
 
 
@@ -40,26 +43,34 @@ def read_pascal_text(files: list[Path], others: list[Path], index: ImageIndex) -
 
 
 def _read(files: list[Path], others: list[Path], index: ImageIndex, parse: Parser) -> Annotated:
-    image_sets, used = _image_sets(others)
-    annotations = []
+    depth = len(index.root.parts)
+    folders = {composed(name) for path in files for name in path.parts[depth:-1]}
+    image_sets, used = _image_sets(others, folders)
+    annotations, owners = [], dict[object, Path]()
     for path in files:
-        listed = next((image_sets[folder] for folder in path.parents if folder in image_sets), None)
-        stem = composed(path.stem).strip()
-        if listed is not None and stem not in listed:
-            continue
+        root, split = next((folder for folder in path.parents if folder in image_sets), None), None
+        if root is not None:
+            if not (entry := _entry_for(path, image_sets[root])):
+                continue
+            if (owner := owners.setdefault((root, entry), path)) != path:
+                raise VcmError(f"{path}: ImageSets has one name for it and {owner}; add folders")
+            split = image_sets[root][entry]
         try:
             annotation = parse(path, index)
         except ValueError as error:
             raise VcmError(f"{path}: {first_line(error)}") from error
         if annotation:
-            annotation.split = listed[stem] if listed else None
+            annotation.split = split
             annotations.append(annotation)
     classes = sorted({box.name for annotation in annotations for box in annotation.boxes})
     return Annotated(classes, annotations, used + [a.source for a in annotations])
 
 
-def _image_sets(others: list[Path]) -> tuple[dict[Path, dict[str, Split]], list[Path]]:
-    """For each folder with an ImageSets/Main: the split of each stem. Also those lists."""
+def _image_sets(others: list[Path], folders: set[str]) -> tuple[dict[Path, Listed], list[Path]]:
+    """For each folder with an ImageSets/Main: the split of each entry. Also those lists.
+
+    Entries keep those of their folders that annotations are in, since frames repeat their names.
+    """
     names: dict[str, Split] = {"trainval": "train", **SPLIT_NAMES}
     lists = [
         path
@@ -68,15 +79,22 @@ def _image_sets(others: list[Path]) -> tuple[dict[Path, dict[str, Split]], list[
         if path.name.lower() == f"{name}.txt"
         and path.parent.as_posix().lower().endswith("imagesets/main")
     ]
-    sets: dict[Path, dict[str, Split]] = {}
+    sets: dict[Path, Listed] = {}
     for path in lists:
         splits = sets.setdefault(path.parents[2], {})
         for line in filter(None, map(str.strip, composed(read_text(path)).splitlines())):
-            stem, split = stem_of(re.split(r"[/\\]", line)[-1]), names[path.stem.lower()]
-            if split == "test" and splits.get(stem) == "train":
-                raise VcmError(f"{path}: {stem} is listed for training too")
-            splits[stem] = split
+            name, *above = re.split(r"[/\\]", line)[::-1]
+            entry = stem_of(name), *takewhile(folders.__contains__, above)
+            split = names[path.stem.lower()]
+            if split == "test" and splits.get(entry) == "train":
+                raise VcmError(f"{path}: {entry[0]} is listed for training too")
+            splits[entry] = split
     return {folder: splits for folder, splits in sets.items() if splits}, lists
+
+
+def _entry_for(path: Path, listed: Listed) -> tuple[str, ...] | None:
+    own = tuple(composed(part).strip() for part in (path.stem, *path.parent.parts[::-1]))
+    return next((own[:n] for n in range(len(own), 0, -1) if own[:n] in listed), None)
 
 
 def _parse_xml(path: Path, index: ImageIndex) -> Annotation | None:

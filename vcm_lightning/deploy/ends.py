@@ -6,12 +6,15 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.card import Card
 from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError, is_out_of_memory
-from vcm_lightning.images import size_of
+from vcm_lightning.files import read_bytes
+from vcm_lightning.images import Pixels, Received, read_image, resize, size_of
+from vcm_lightning.sizes import is_among, shrinks_to
 
 if TYPE_CHECKING:
     from vcm_lightning.networks.models import Model
@@ -27,24 +30,27 @@ class Sender:
     def __init__(self, bundle: str | PathLike[str], **codec_settings: str) -> None:
         self.bundle = Bundle.read(Path(bundle))
         self.codec = self.bundle.codec(codec_settings)
-        self.codec.describe()  # A missing encoder is reported once, not for each image.
-        if self.bundle.card.bridge:
+        if self.codec:
+            self.codec.describe()  # A missing encoder is reported once, not for each image.
+        if self.codec and self.bundle.card.bridge:
             self._model = cast("SplitDetector", _load_model(Path(bundle), self.bundle.card))
             self._coder = self._model.coder(self.codec)
 
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
         """The file to send, from an image file or from an array of grey or RGB pixels."""
-        rule = self.bundle.rule
         source = Path(image) if isinstance(image, str | PathLike) else "the image"
         with _within_memory(source):
-            pixels = rule.read(source) if isinstance(source, Path) else rule.apply(cast(Any, image))
+            values = read_image(source) if isinstance(source, Path) else np.asarray(image)
             try:
-                return _within_limit(self._encode(pixels))
+                return _within_limit(self._encode(_as_measured(self.bundle, values), source))
             except VcmError as error:
                 raise VcmError(f"{source}: {error}") from error
 
-    def _encode(self, pixels: NDArray) -> bytes:
-        pixels = self.bundle.framing.apply(pixels)
+    def _encode(self, pixels: Pixels, source: Path | str) -> bytes:
+        if not (self.codec and self.bundle.rung):
+            if not isinstance(source, Path):
+                raise VcmError("this bundle passes source files on, so it needs a file")
+            return read_bytes(source, STREAM_MEGABYTES)
         if not self.bundle.card.bridge:
             return self.codec.encode(pixels, self.bundle.rung.quality)
         maps = self._model.send(pixels)
@@ -58,7 +64,7 @@ class Receiver:
         self.bundle = Bundle.read(Path(bundle))
         self.codec, self.classes = self.bundle.codec(), self.bundle.card.classes
         self.model = _load_model(Path(bundle), self.bundle.card)
-        if self.bundle.card.bridge:
+        if self.codec and self.bundle.card.bridge:
             self._coder = cast("SplitDetector", self.model).coder(self.codec)
 
     def labels(self, stream: bytes) -> NDArray:
@@ -72,11 +78,21 @@ class Receiver:
     def _labels(self, stream: bytes) -> NDArray:
         if self.bundle.card.bridge:
             maps, size = self._coder.decode(stream)
+            self.bundle.check_size(size)
             [labels] = cast("SplitDetector", self.model).receive([maps], size)
         else:
-            image = self.codec.decode(stream)
+            image = self._image(stream)
             labels, size = self.model.predict_one(image, self.bundle.rule.planes), size_of(image)
         return self.model.located(labels.numpy(), size)
+
+    def _image(self, stream: bytes) -> Pixels:
+        bundle = self.bundle
+        if not (self.codec and bundle.rung):
+            return _as_measured(bundle, read_image(Received(stream)))
+        image = self.codec.decode(stream)
+        self.codec.check_sender(stream, bundle.rung.quality, bundle.rule.planes)
+        bundle.check_size(size_of(image))
+        return image
 
     def predict(self, stream: bytes) -> Any:
         """The class's name, a mask of indices into `classes`, or a list of detections."""
@@ -84,6 +100,21 @@ class Receiver:
         if self.bundle.card.task == "segmentation":
             return labels
         return self.model.answer(labels, lambda suffix, content: "")
+
+
+def _as_measured(bundle: Bundle, values: NDArray) -> Pixels:
+    """An image as the study's entered the codec. One that cannot be made so is refused."""
+    if not values.size or values.ndim not in (2, 3) or values.shape[2:] > (4,):
+        raise VcmError(f"an array of shape {values.shape} is not height × width (× planes)")
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    bundle.rule.check(values)
+    pixels = bundle.framing.apply(bundle.rule.apply(values))
+    size, seen = size_of(pixels), bundle.sizes
+    # A classifier sees one size in any case, but finer pixels would meet the codec otherwise.
+    if bundle.card.task == "classification" and seen and not is_among(size, seen):
+        pixels = resize(pixels, shrinks_to(size, seen) or size)
+    bundle.check_size(size_of(pixels))
+    return pixels
 
 
 def _within_limit(stream: bytes) -> bytes:

@@ -10,6 +10,8 @@ from vcm_lightning.images import MAX_PIXELS
 
 Test = Callable[[Any], bool]
 
+SOURCE = "source"
+"""In place of a codec: the source files are sent as they are."""
 _LONGEST_SIDE = math.isqrt(MAX_PIXELS)
 
 
@@ -40,12 +42,13 @@ def _or_null(test: Test) -> Test:
 _OBJECT, _TEXT, _FLAG = (_a(dict), "an object"), (_a(str), "text"), (_a(bool), "true or false")
 _COUNT = _or_null(_whole(1)), "null or a positive whole number"
 _SIDE = _or_null(_whole(1, _LONGEST_SIDE)), f"null or a whole number from 1 to {_LONGEST_SIDE:,}"
+_WHITE = _or_null(lambda value: _number(value) and value > 0), "null or a positive number"
 _NUMBERS = _list(_number), "a list of numbers"
 
 # An object comes before its members.
 _FIELDS: dict[str, tuple[Test, str]] = {
     "sender": _OBJECT,
-    "sender.codec": (lambda name: name in list(ALL_CODECS), f"one of {', '.join(ALL_CODECS)}"),
+    "sender.codec": (lambda name: name in [*ALL_CODECS, SOURCE], f"one of {', '.join(ALL_CODECS)}"),
     "sender.codec_settings": _OBJECT,
     "sender.codec_settings.compact": _FLAG,
     "sender.quality": (_whole(-(2**32)), "a whole number"),
@@ -53,7 +56,9 @@ _FIELDS: dict[str, tuple[Test, str]] = {
     "sender.grey": _FLAG,
     "sender.pixels": _OBJECT,
     "sender.pixels.grey": _FLAG,
-    "sender.pixels.white": _COUNT,
+    "sender.pixels.white": _WHITE,
+    "sender.pixels.black": (_number, "a number"),
+    "sender.sizes": (_or_null(_list(_size)), "null or a list of [width, height]"),
     "sender.framing": _OBJECT,
     "sender.framing.short_side": _SIDE,
     "sender.framing.centre_crop": _SIDE,
@@ -68,12 +73,14 @@ _FIELDS: dict[str, tuple[Test, str]] = {
     ),
     "receiver.mean": _NUMBERS,
     "receiver.std": _NUMBERS,
-    "receiver.white": _COUNT,
+    "receiver.white": _WHITE,
+    "receiver.black": (_number, "a number"),
     "receiver.bridge": (_or_null(_a(str)), "null or text"),
     "receiver.channels": _COUNT,
 }
 _OPTIONAL = {
     *("sender.scale", "sender.grey", "sender.codec_settings.compact"),
+    *("sender.sizes", "sender.pixels.black", "receiver.black"),
     *("receiver.white", "receiver.bridge", "receiver.channels"),
 }
 

@@ -63,6 +63,9 @@ class DetectionOutcome(Outcome):
             objects=self.objects[np.isin(self.objects[:, 0], images)],
         )
 
+    def _truths(self) -> Integers:
+        return self.objects
+
     @cached_property
     def _rankings(self) -> list[Ranking]:
         image, score, label = self.detections[:, [0, 5, 6]].T

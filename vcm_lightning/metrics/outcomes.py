@@ -59,6 +59,15 @@ class Outcome:
         weights = self._or_ones(weights)
         return (weights @ (self.bits - bare * self.header_bits.clip(0))) / (weights @ self.pixels)
 
+    def images_of_classes(self) -> Integers:
+        """How many images truly hold each class."""
+        held = np.unique(self._truths()[:, :2], axis=0)
+        return np.bincount(held[:, 1], minlength=len(self.classes))
+
+    def _truths(self) -> Integers:
+        """Rows that begin with an image and a class that it holds."""
+        return self.confusions
+
     def confusion_matrix(self) -> Integers:
         """True classes down, predicted classes across."""
         matrix = np.zeros((len(self.classes),) * 2, np.int64)

@@ -5,13 +5,14 @@ take `Rankings` instead.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.precision import OPEN_IMAGES, Floats, Rankings, coco_rules
 
 Metric = Callable[[Any], Floats]
@@ -65,6 +66,9 @@ def _macro(per_class: Metric) -> Metric:
     return mean
 
 
+balanced_accuracy = _macro(class_recall)
+
+
 @dataclass(frozen=True)
 class Scoring:
     """How a task is scored.
@@ -82,13 +86,19 @@ class Scoring:
     per_class: tuple[str, Metric]
     lists_classes: bool
 
+    def by(self, metric: str) -> Scoring:
+        """With one metric for curves, choices and recommendations."""
+        if metric not in self.metrics:
+            raise VcmError(f"metric: {metric!r} is not one of {', '.join(self.metrics)}")
+        return replace(self, curve=metric, guard=metric)
+
 
 SCORINGS = {
     "classification": Scoring(
         {
             "top1": accuracy,
             "precision": _macro(class_precision),
-            "recall": _macro(class_recall),
+            "recall": balanced_accuracy,
             "f1": _macro(class_f1),
         },
         curve="top1",

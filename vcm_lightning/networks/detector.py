@@ -49,7 +49,7 @@ class Detector(Model):
             whole = image[None, : size[1], : size[0]].permute(0, 3, 1, 2)
             fitted = self.normalised(self.network.fit(whole))
             inputs.append(F.pad(fitted, (0, width - fitted.shape[3], 0, height - fitted.shape[2])))
-        return self.network.pyramid(torch.cat(inputs).contiguous(memory_format=torch.channels_last))
+        return self.network.pyramid(torch.cat(inputs).contiguous(memory_format=self.layout))
 
     def detect(self, pyramid: Pyramid, sizes: list[Size]) -> Tensor:
         """N × detections × 6, best first."""
@@ -70,6 +70,9 @@ class Detector(Model):
             solid = (corners[:, 2:] > corners[:, :2]).all(1)  # A line has no finite offsets.
             truths.append({"boxes": corners[solid], "labels": rows[solid, 5].long() + 1})
         return self.network.learn(pyramid, fitted, truths)
+
+    def seen_size(self, size: Size) -> Size:
+        return self.network.fitted(size)
 
     def fitted(self, sizes: list[Size]) -> list[Size]:
         return [self.network.fitted(size) for size in sizes]

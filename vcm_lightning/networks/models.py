@@ -33,7 +33,8 @@ class Model(nn.Module, ABC):
 
     def __init__(self, network: nn.Module, card: Card) -> None:
         super().__init__()
-        self.network = network.to(memory_format=torch.channels_last)
+        self.network = network
+        self.use_layout(torch.channels_last)
         self.card = card
         mean, std = (torch.tensor(values).view(-1, 1, 1) for values in (card.mean, card.std))
         self.register_buffer("scale", 1 / (255 * std), persistent=False)
@@ -42,6 +43,14 @@ class Model(nn.Module, ABC):
     def fix_weights(self, fixed: bool = True) -> Self:
         """Promises that they stay as they are until this is taken back, which allows shortcuts."""
         return self
+
+    def seen_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """The (width, height) at which the network works on an input of this size."""
+        return size
+
+    def use_layout(self, layout: torch.memory_format) -> None:
+        self.layout = layout
+        self.network.to(memory_format=layout)
 
     def normalised(self, planar: Tensor) -> Tensor:
         return torch.addcmul(self.shift, planar.to(self.scale.dtype), self.scale)
@@ -89,7 +98,7 @@ class Labeller(Model):
         inputs = self.normalised(images.permute(0, 3, 1, 2))
         fixed = None if self.training or torch.is_grad_enabled() else self._fixed
         network = self.network if fixed is None else fixed
-        outputs = network(inputs.contiguous(memory_format=torch.channels_last))
+        outputs = network(inputs.contiguous(memory_format=self.layout))
         return outputs if isinstance(outputs, tuple) else (outputs,)
 
     @abstractmethod

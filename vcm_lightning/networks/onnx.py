@@ -68,6 +68,8 @@ def export_onnx(network: nn.Module, card: Card) -> bytes:
             verbose=False,
         )
     assert program is not None
+    # The exporter notes each node's line of source code, with its path on this machine.
+    _require("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
     return program.model_proto.SerializeToString()
 
 

@@ -1,8 +1,9 @@
 """Where a model comes from: a name, a file or the user's own module, and the data it meets."""
 
 import copy
-from collections import Counter
+import math
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import nn
 
 from vcm_lightning.card import CUSTOM_NETWORK, SPLIT_FIELDS, Card
 from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.splits import SplitRule
 from vcm_lightning.errors import VcmError
 from vcm_lightning.networks import zoo
 from vcm_lightning.networks.detector import Detector
@@ -90,10 +92,17 @@ class ModelOptions:
     def module(self) -> nn.Module | None:
         return self.network if isinstance(self.network, nn.Module) else None
 
+    @cached_property
+    def _weights(self) -> Weights | None:
+        return None if self.weights is None else read_weights(self.weights)
+
+    @property
+    def split_rule(self) -> SplitRule | None:
+        return self._weights.split_rule if self._weights else None
+
     def resolve(self, data: Catalogue) -> Origin:
         module = self.module
-        if self.weights is not None:
-            weights = read_weights(self.weights)
+        if weights := self._weights:
             origin = Origin(self._card_of(weights, data), True, weights=weights, module=module)
         else:
             origin = self._untuned(data, module)
@@ -139,7 +148,8 @@ class ModelOptions:
                 stated = weights.stated[name]
                 raise VcmError(f"{weights.path}: was made with {name} {stated}, not {given[name]}")
         known: dict[str, Any] = dict.fromkeys(SPLIT_FIELDS) | weights.stated | given
-        known["white"] = known.get("white") or data.rule.white
+        if known.get("white") is None:
+            known |= {"white": data.rule.white, "black": data.rule.black}
         if not MODELS[self.task].resizes:
             known.setdefault("input_size", None)
         if missing := [field.name for field in fields(Card) if field.name not in known]:
@@ -154,18 +164,32 @@ class ModelOptions:
     def _untuned(self, data: Catalogue, module: nn.Module | None) -> Origin:
         given = self._given()
         name = given.setdefault("network", MODELS[self.task].default_network)
-        typical = data.framing.size(Counter(data.sizes).most_common(1)[0][0])
+        typical = data.framing.size(sorted(data.sizes, key=math.prod)[len(data.sizes) // 2])
         if module is not None:
-            usual = zoo.Preprocessing(typical if MODELS[self.task].resizes else None)
+            usual = self._preprocessing_of(module, typical)
         else:
             zoo.check_name(self.task, name)
             usual = zoo.usual_preprocessing(name, typical, data.rule.grey)
         wanted = given.get("classes", data.listing.classes)
         published = zoo.published_classes(name, wanted) if self.pretrained else ()
         classes = published or data.listing.classes
-        card = Card(**{**vars(usual), "classes": classes, "white": data.rule.white, **given})
+        levels = {"white": data.rule.white, "black": data.rule.black}
+        card = Card(**{**vars(usual), "classes": classes, **levels, **given})
         # A module of the user's own is taken to be trained if they say what its outputs mean.
         trained = (bool(published) and card.classes == published) or (
             module is not None and self.classes is not None
         )
         return Origin(card, trained, self.pretrained, module=module)
+
+    def _preprocessing_of(self, module: nn.Module, typical: tuple[int, int]) -> zoo.Preprocessing:
+        """What a module from timm states, or any for a module that is still to be trained."""
+        resizes = MODELS[self.task].resizes
+        if stated := zoo.stated_preprocessing(module):
+            return stated if resizes else replace(stated, input_size=None)
+        needed = ["input_size"] * resizes + ["mean", "std"]
+        if self.classes is not None and (missing := [n for n in needed if not getattr(self, n)]):
+            raise VcmError(
+                f"network: is trained, but does not state its {', '.join(missing)}; a guess could "
+                "give wrong figures, so set each as an option"
+            )
+        return zoo.Preprocessing(typical if resizes else None)

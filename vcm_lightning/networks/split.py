@@ -62,7 +62,7 @@ class SplitDetector(Detector):
     def receive(self, versions: Sequence[Maps], size: Size) -> Tensor:
         """The detections in each of several versions of one image's maps."""
         maps = [
-            torch.from_numpy(np.stack(level)).to(self.scale, memory_format=torch.channels_last)
+            torch.from_numpy(np.stack(level)).to(self.scale, memory_format=self.layout)
             for level in zip(*versions, strict=True)
         ]
         sizes = [self.card.input_size or size] * len(versions)

@@ -1,6 +1,7 @@
 """Weights from our checkpoints, other libraries', plain state dicts and ONNX files."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from torch import Tensor, nn
 
 from vcm_lightning.card import ONNX_NETWORK, Card
 from vcm_lightning.datasets.box_classes import COCO_CLASSES
+from vcm_lightning.datasets.splits import SplitRule
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import check_version, damage_named
 from vcm_lightning.networks.checkpoint_file import load_checkpoint
@@ -27,8 +29,9 @@ from vcm_lightning.networks.torchvision_detector import (
 from vcm_lightning.networks.zoo import Preprocessing
 from vcm_lightning.paths import is_file
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 NETWORK_PREFIX = "model.network."
+_STATE_KEYS = "state_dict", "model_state_dict", "model"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Weights:
         specialists: Files beside this one whose weights serve one quality each.
         statistics: For each of some qualities, the tensors that replace those of `state` there.
         codec: The `name` of the codec whose qualities those are, and its `best` quality.
+        split_rule: How the data was divided for the fit that made them, if that was ours.
     """
 
     path: Path
@@ -47,6 +51,7 @@ class Weights:
     specialists: dict[int, Path] = field(default_factory=dict)
     statistics: dict[int, dict[str, Tensor]] = field(default_factory=dict)
     codec: dict[str, Any] | None = None
+    split_rule: SplitRule | None = None
 
     def by_quality(self) -> dict[int, Weights]:
         """For the qualities that have weights or statistics of their own."""
@@ -95,7 +100,7 @@ def read_weights(path: Path) -> Weights:
         stated = {"task": "segmentation", "network": "deeplabv3plus_resnet50"}
         stated |= vars(Preprocessing(None))
         return Weights(path, state, stated | ({"classes": classes} if classes else {}))
-    return _recognised(_unwrapped(checkpoint, path), path)
+    return _recognised(_averaged(checkpoint, path), path)
 
 
 def stamp(card: Card) -> dict[str, Any]:
@@ -109,6 +114,11 @@ def stored_card(checkpoint: dict[str, Any], path: Path) -> Card:
         return Card.from_json(checkpoint["vcm"]["card"])
 
 
+def stored_split_rule(checkpoint: dict[str, Any]) -> SplitRule | None:
+    ours = checkpoint["vcm"]
+    return "independent" if ours["format_version"] == 1 else ours.get("split")
+
+
 def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
     card = stored_card(checkpoint, path)
     state = {
@@ -119,9 +129,8 @@ def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
     ours = checkpoint["vcm"]
     listed = ours.get("specialists", {})
     specialists = {quality: path.with_name(Path(name).name) for quality, name in listed.items()}
-    return Weights(
-        path, state, vars(card), specialists, ours.get("statistics", {}), ours.get("codec")
-    )
+    by_quality = specialists, ours.get("statistics", {}), ours.get("codec")
+    return Weights(path, state, vars(card), *by_quality, stored_split_rule(checkpoint))
 
 
 def _recognised(state: dict[str, Tensor], path: Path) -> Weights:
@@ -155,9 +164,23 @@ def _detector(
     return weights
 
 
+def _averaged(content: dict[str, Any], path: Path) -> dict[str, Tensor]:
+    """A moving average of the weights is what training validated, and what timm takes."""
+    for key in ("state_dict_ema", "model_ema", "ema_state_dict", "ema"):
+        if isinstance(average := content.get(key), dict):
+            with suppress(VcmError):  # Some scripts keep other things under these names.
+                tensors = {name: value for name, value in average.items() if name != "n_averaged"}
+                average = _unwrapped(tensors, path)
+                if not any(name in content for name in _STATE_KEYS):
+                    return average
+                state = _unwrapped(content, path)
+                return {name: average.get(name, tensor) for name, tensor in state.items()}
+    return _unwrapped(content, path)
+
+
 def _unwrapped(content: dict[str, Any], path: Path) -> dict[str, Tensor]:
     """The state dict inside what training scripts and `DataParallel` put around it."""
-    for key in ("state_dict", "model_state_dict", "model"):
+    for key in (*_STATE_KEYS, "module"):
         if isinstance(content.get(key), dict):
             content = content[key]
     if not content or not all(

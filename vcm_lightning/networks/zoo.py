@@ -57,10 +57,19 @@ def usual_preprocessing(name: str, typical_size: tuple[int, int], grey: bool) ->
         planes = 1 if grey else 3
         return Preprocessing((width, height), (0.5,) * planes, (0.25,) * planes)
     published = _published(name)
-    if published is None:
-        return Preprocessing(None)
-    _, height, width = published.input_size
-    return Preprocessing((width, height), tuple(published.mean), tuple(published.std))
+    return Preprocessing(None) if published is None else _of_config(published.to_dict())
+
+
+def stated_preprocessing(module: nn.Module) -> Preprocessing | None:
+    """Of a timm network, or of a module around one."""
+    configs = (getattr(part, "pretrained_cfg", None) or {} for part in module.modules())
+    stated = {_of_config(config) for config in configs if "mean" in config}
+    return stated.pop() if len(stated) == 1 else None
+
+
+def _of_config(config: dict[str, Any]) -> Preprocessing:
+    _, height, width = config["input_size"]
+    return Preprocessing((width, height), tuple(config["mean"]), tuple(config["std"]))
 
 
 def published_classes(name: str, wanted: tuple[str, ...]) -> tuple[str, ...]:

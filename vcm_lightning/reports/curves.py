@@ -108,7 +108,7 @@ def saving_section(comparison: Comparison) -> Section | None:
     if trained and any(saving.seeds < SEEDS_FOR_NOISE for saving in compared):
         section.paragraphs.append(
             "With fewer than three seeds, an interval covers the choice of test images but leaves "
-            "out training noise, which is often several points."
+            "out training noise, which can be over ten points."
         )
     savings = {"BD-rate (95% interval)": comparison.savings}
     if comparison.bare_savings:
@@ -139,7 +139,7 @@ def saving_section(comparison: Comparison) -> Section | None:
     section.tables.append(Table(caption if trained else "", header, rows))
     if unit and compared:
         labels = (
-            "BD-rate against training time, with 95% intervals",
+            "BD-rate against training time, with the table's intervals",
             f"Training time (% of {anchor})",
         )
         with plot(section.pictures, *labels, f"BD-rate against {anchor} (%)") as axes:
@@ -168,4 +168,5 @@ def saving_cell(saving: Saving) -> Cell:
     if saving.percent is None or saving.interval is None:
         return Cell(f"None: {saving.reason}.", prose=True)
     low, high = saving.interval
-    return Cell(f"{saving.percent:+.1f}% ({low:+.1f} to {high:+.1f})".replace("-", "−"))
+    covers = "" if saving.covers_training else ", over test images only"
+    return Cell(f"{saving.percent:+.1f}% ({low:+.1f} to {high:+.1f}{covers})".replace("-", "−"))

@@ -19,7 +19,7 @@ from vcm_lightning.results.causes import Cause
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.records import Records
 from vcm_lightning.results.runs import FORMAT_VERSION
-from vcm_lightning.wording import data_notes, in_points
+from vcm_lightning.wording import data_notes
 
 MOST_CLASSES = 30
 
@@ -45,7 +45,6 @@ def render_page(comparison: Comparison, causes: list[Cause], advice: str) -> str
     return environment.get_template("report.html").render(
         title=f"{settings['study']}: {settings['network']} on {records.manifest['data']['name']}",
         advice=advice,
-        max_drop=in_points(records.manifest["max_drop"]),
         sections=[section for section in sections if section],
     )
 
@@ -123,8 +122,8 @@ def _method(records: Records) -> Section:
     paragraphs = data_notes(manifest["data"])
     if len(records.images["choosing"]):
         paragraphs.append(
-            "There is no validation split, so the recommendation is chosen on one half of the "
-            "test images and quoted on the other."
+            "There is no validation split, so the settings are ordered on one half of the test "
+            "images and certified on the other."
         )
     if settings["max_epochs"]:
         paragraphs.append(

@@ -120,5 +120,6 @@ def _saving(saving: Saving) -> dict[str, Any]:
     return {
         "bd_rate": saving.percent,
         "bd_rate_interval": saving.interval,
+        "bd_rate_interval_covers_training": saving.covers_training,
         "bd_rate_reason": saving.reason,
     }

@@ -26,7 +26,7 @@ class Comparison:
         self.entries = [entry for entry in entries if entry in tested]
         self.curves = {entry: records.curves(*entry) for entry in self.entries}
         images = records.points("test")[0].outcome("test").images
-        self.bootstrap = Bootstrap(records.images["groups"][images], records.scoring.curve)
+        self.bootstrap = Bootstrap(records.blocks(images), records.scoring.curve)
         self.savings = {entry: self.between(self.anchor, entry) for entry in self.entries}
         self.bare_savings: dict[Entry, Saving] = {}
         """Without the parameter sets, where the anchor's codec has any."""

@@ -16,10 +16,27 @@ _CURVE_METRICS = [scoring.curve for scoring in SCORINGS.values()]
 _CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
 
 Row = dict[str, str]
+Points = tuple[list[float], list[float]]
+"""Rates, and accuracies as fractions."""
 
 
-def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list[float]]:
-    """Rates, and accuracies as fractions. Pristine rows have no rate, and are skipped."""
+def read_curves(anchor: Path, test: Path, metric: str | None) -> tuple[Points, Points]:
+    """Two curves that can be compared, as far as their files tell."""
+    (first, ours), (second, theirs) = read_curve(anchor, metric), read_curve(test, metric)
+    for column in ("metric", "split"):
+        if (
+            ours.get(column)
+            and theirs.get(column)
+            and ours[column].lower() != theirs[column].lower()
+        ):
+            raise VcmError(
+                f"{test}: its {column} is {theirs[column]}, but that of {anchor} is {ours[column]}"
+            )
+    return first, second
+
+
+def read_curve(path: Path, metric: str | None = None) -> tuple[Points, Row]:
+    """With its first row. Pristine rows have no rate, and are skipped."""
     rows, (rate, value), decimal_comma = _table(path)
     rows = {
         line: row
@@ -51,7 +68,7 @@ def read_curve(path: Path, metric: str | None = None) -> tuple[list[float], list
 
     rates, values = ([number(line, column) for line in rows] for column in (rate, value))
     percent = max(values) > 1 or any(row[value].endswith("%") for row in rows.values())
-    return rates, [v / 100 for v in values] if percent else values
+    return (rates, [v / 100 for v in values] if percent else values), next(iter(rows.values()))
 
 
 def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:

@@ -15,14 +15,16 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.files import damage_named, read_json
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import SCORINGS, Floats
+from vcm_lightning.metrics.scores import SCORINGS, Floats, Scoring
 from vcm_lightning.paths import exists, is_file, matching
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.results.front import dominated
+from vcm_lightning.results.resampling import blocks_of
 from vcm_lightning.results.runs import Point, Record, Run
 from vcm_lightning.results.senders import sender_changes, sender_label
+from vcm_lightning.sequences import sequences
 
-MANIFEST_VERSION = 2
+MANIFEST_VERSION = 3
 MANIFEST, IMAGE_FACTS = "study.json", "images.npz"
 _MANIFEST_KEYS = {"settings", "procedures", "codecs", "anchor", "max_drop", "data"}
 COSTS, FRAMES = "costs.json", "frames.png"
@@ -36,7 +38,15 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     manifest = read_json(folder / MANIFEST, MANIFEST_VERSION)
     if lacking := _MANIFEST_KEYS - manifest.keys():
         raise VcmError(f"{folder / MANIFEST}: damaged (it lacks {min(lacking)!r})")
+    if manifest["format_version"] < 3:
+        manifest["settings"]["split"] = "independent"
     return manifest
+
+
+def scoring_of(settings: dict[str, Any]) -> Scoring:
+    """The task's, with the study's own metric if it has one."""
+    scoring, metric = SCORINGS[settings["task"]], settings.get("metric")
+    return scoring.by(metric) if metric else scoring
 
 
 def coding_of(manifest: dict[str, Any], run: Run) -> dict[str, Any]:
@@ -53,17 +63,24 @@ class Records:
             raise VcmError(f"{folder}: not a study's folder (it has no {MANIFEST})")
         self.folder = folder
         self.manifest = read_manifest(folder)
-        self.scoring = SCORINGS[self.manifest["settings"]["task"]]
+        self.scoring = scoring_of(self.manifest["settings"])
         self.procedures: list[str] = self.manifest["procedures"]
         self.codecs: list[str] = list(self.manifest["codecs"])
         self.all = [Record(path.parent) for path in matching(folder, "runs/*/*/run.json")]
 
     @cached_property
     def images(self) -> dict[str, NDArray]:
-        """For each image: its `names`, `groups` and `file_bytes`; and the `choosing` half."""
+        """For each image: its `names`, `groups` and `file_bytes`. Also `choosing` and `leaked`."""
         path = self.folder / IMAGE_FACTS
         with damage_named(path, "run the study again"), np.load(path) as stored:
             return dict(stored)
+
+    def blocks(self, images: NDArray[np.integer]) -> NDArray[np.integer]:
+        return blocks_of(images, self.images["groups"], self._sequences)
+
+    @cached_property
+    def _sequences(self) -> list[list[int]]:
+        return sequences(list(self.images.get("names", ())))
 
     def qualities(self, codec: str) -> list[int]:
         return self.manifest["codecs"][codec]["qualities"]

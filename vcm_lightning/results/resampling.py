@@ -1,12 +1,40 @@
 """How much a figure owes to the luck of which images were in the test split."""
 
+from itertools import batched
+
 import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.metrics.scores import Floats
+from vcm_lightning.sequences import give_an_order
 
 RESAMPLES = 400
 FEWEST_GROUPS = 5
+_FEWEST_BLOCKS = 20
+
+
+def blocks_of(
+    images: NDArray[np.integer], groups: NDArray[np.integer], in_order: list[list[int]]
+) -> NDArray[np.integer]:
+    """What is resampled as one, for each of `images`: a few neighbouring frames, in whole groups.
+
+    Args:
+        groups: Of every image of the data set.
+        in_order: The data set's sequences.
+    """
+    present = set(images.tolist())
+    count = len(np.unique(groups[images]))
+    length = max(1, min(round(count ** (1 / 3)), count // _FEWEST_BLOCKS))
+    if length == 1 or not (in_order and give_an_order(in_order)):
+        return groups[images]
+    block_of: dict[int, int] = {}
+    for sequence in in_order:
+        ours = dict.fromkeys(groups[[index for index in sequence if index in present]].tolist())
+        for block in batched(
+            (group for group in ours if group not in block_of), length, strict=False
+        ):
+            block_of |= dict.fromkeys(block, block[0])
+    return np.array([block_of[group] for group in groups[images].tolist()])
 
 
 def resampling_weights(groups: NDArray[np.integer]) -> Floats:

@@ -29,6 +29,10 @@ class Saving:
     seeds: int = 0
     reason: str | None = None
 
+    @property
+    def covers_training(self) -> bool:
+        return self.seeds >= SEEDS_FOR_NOISE
+
 
 class Bootstrap:
     """Every curve meets the same resamples of the test images, whose `groups` these are."""

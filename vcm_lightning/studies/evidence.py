@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from vcm_lightning.card import Card
 from vcm_lightning.codecs import CODECS, Codec, encode_all
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
@@ -26,19 +27,19 @@ MOST_STRIPS, MOST_FLIPS, FLIPS_IN_A_ROW = 6, 12, 4
 @dataclass(frozen=True)
 class _Camera:
     catalogue: Catalogue
-    white: int | None
+    card: Card
     codec: Codec
     qualities: list[int]
 
     def versions(self, index: int) -> tuple[list[Pixels], list[int]]:
         """The image pristine and then at each quality, and the bytes of each stream."""
-        image = self.catalogue.sent_image(index, self.white)
+        image = self.catalogue.sent_image(index, self.card)
         streams = self._streams(image)
         decoded = [with_planes(self.codec.decode(s), self.catalogue.rule.planes) for s in streams]
         return [image, *decoded], [len(stream) for stream in streams]
 
     def sizes(self, index: int) -> list[int]:
-        return list(map(len, self._streams(self.catalogue.sent_image(index, self.white))))
+        return list(map(len, self._streams(self.catalogue.sent_image(index, self.card))))
 
     def _streams(self, image: Pixels) -> list[bytes]:
         return encode_all(self.codec, [(image, quality) for quality in self.qualities])
@@ -53,7 +54,9 @@ def gather_evidence(records: Records, catalogue: Catalogue) -> None:
     """For the first codec."""
     name, folder = records.codecs[0], records.folder / "evidence"
     codec = CODECS[name](**records.manifest["codecs"][name]["settings"])
-    camera = _Camera(catalogue, records.manifest["card"]["white"], codec, records.qualities(name))
+    camera = _Camera(
+        catalogue, Card.from_json(records.manifest["card"]), codec, records.qualities(name)
+    )
     if records.manifest["settings"]["study"] == "steel" and not exists(folder / "fidelity.json"):
         write_bytes(folder / "strip.png", png_bytes(_strip(records, camera)))
         write_json(folder / "fidelity.json", {"format_version": FORMAT_VERSION} | _fidelity(camera))

@@ -78,12 +78,16 @@ class StudyOptions:
         batch_size: Images in a training step, over all devices together.
         send_size: The sender shrinks images to fit this side, or [width, height].
         group_by: A regular expression. Paths that share its match stay in one split.
+        split: How data without splits is divided. By default ordered where the names give an
+            order, except in steel and features.
         grey: Code one plane. By default, only if every image is grey.
         classes: The name of each output in order, for weights that do not state them.
         input_size: The side, or [width, height], that the network takes.
         mean: Subtracted from each plane, on a scale of 0 to 1.
         std: Each plane is then divided by this.
-        max_drop: The loss in percentage points that the report's recommendation allows.
+        max_drop: The loss in percentage points that the recommendation allows. By default 1, or
+            the least that the test images can vouch for.
+        metric: What the search, the curves and the advice go by. By default, the task's own.
         codec_settings: Arguments for each codec by name, such as {vvc: {preset: medium}}.
         reader: Arguments for the task's reader, such as --reader.ignore_label 255.
         model: More arguments for the LightningModule, such as --model.optimizer sgd.
@@ -114,12 +118,14 @@ class StudyOptions:
     batch_size: int | None = None
     send_size: int | tuple[int, int] | None = None
     group_by: str | None = None
+    split: Literal["ordered", "random", "independent"] | None = None
     grey: bool | None = None
     classes: list[str | int] | None = None
     input_size: int | tuple[int, int] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None
-    max_drop: float = 1.0
+    max_drop: float | None = None
+    metric: str | None = None
     codec_settings: dict[str, Any] = field(default_factory=dict)
     reader: dict[str, Any] = field(default_factory=dict)
     model: dict[str, Any] = field(default_factory=dict)
@@ -159,6 +165,8 @@ class StudyOptions:
             for value in several(getattr(self, name)):
                 if not 0 <= value < 2**32 or (name in positive and not value):
                     raise VcmError(f"{name}: {value} is out of range")
+        if (self.max_drop or 0) > 100:
+            raise VcmError(f"max_drop: {self.max_drop} is more than 100 percentage points")
         for count in several(self.channels):
             check_channels(count)
         codecs = several(self.codec)

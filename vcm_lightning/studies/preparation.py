@@ -31,11 +31,17 @@ from vcm_lightning.networks.origin import Origin
 from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
 from vcm_lightning.paths import exists, matching
 from vcm_lightning.qualities import tested_qualities
-from vcm_lightning.results.records import IMAGE_FACTS, MANIFEST, MANIFEST_VERSION, SHRINK
+from vcm_lightning.results.records import (
+    IMAGE_FACTS,
+    MANIFEST,
+    MANIFEST_VERSION,
+    SHRINK,
+    scoring_of,
+)
 from vcm_lightning.studies import defaults
 from vcm_lightning.studies.manifest import Manifest, existing_manifest, extended
 from vcm_lightning.studies.options import ANCHORS, UNTRAINED, StudyOptions, several
-from vcm_lightning.studies.steps import PLACEMENT, Config, arguments, merged
+from vcm_lightning.studies.steps import PLACEMENT, Config, arguments, merged, pinned
 from vcm_lightning.training.cli import VcmCli, run_lightning
 from vcm_lightning.training.facts import data_facts
 
@@ -43,7 +49,7 @@ _LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillo
 # Options that every run in a folder has to share, beside the data and the weights.
 _SHARED = (
     *("study", "task", "send_size", "group_by", "grey", "epochs", "pristine_learning_rate"),
-    *("max_epochs", "batch_size", "reader", "model", "budgets"),
+    *("max_epochs", "batch_size", "reader", "model", "budgets", "metric"),
 )
 
 
@@ -71,7 +77,7 @@ class Study:
         data = self.catalogue
         with replacing(self.folder / IMAGE_FACTS) as file:
             arrays = {name: getattr(data, name) for name in ("groups", "file_bytes", "choosing")}
-            np.savez_compressed(file, names=data.names, **arrays)
+            np.savez_compressed(file, names=data.names, leaked=data.leaks(), **arrays)
         # The leading ./ keeps a spreadsheet from taking a name for a formula.
         splits = [
             {"file": f"./{data.names[index]}", "split": split}
@@ -96,8 +102,11 @@ def prepare(options: StudyOptions) -> Study:
     if "msfc" in options.wanted_procedures():
         codecs[defaults.MSFC_CODEC] = _coding(codec := create_codec(defaults.MSFC_CODEC))
         codecs[defaults.MSFC_CODEC]["qualities"] = codec.scale.tested
-    config = _base_config(options, root)
+    scoring_of(vars(options))
+    config = merged(pinned(old) if old else {}, _base_config(options, root))
     cli = run_lightning(merged(config, arguments({"weights": options.weights})), sys.stderr)
+    if options.study in ("steel", "features"):  # As their papers.
+        cli.datamodule.split = cli.datamodule.split or "random"
     catalogue = cli.datamodule.catalogue
     origin = cli.model.options.resolve(catalogue)
     trains = not set(options.wanted_procedures()) <= set(UNTRAINED) or not origin.trained
@@ -106,12 +115,14 @@ def prepare(options: StudyOptions) -> Study:
     start, start_file, weights = _start(origin, trains)
     config["trainer"]["precision"] = cli.trainer.precision
     config["data"]["init_args"]["fingerprint"] = catalogue.fingerprint
+    config["data"]["init_args"]["split"] = catalogue.split_rule
     card = origin.card.to_json()
     settings = {name: getattr(options, name) for name in _SHARED} | {
         "datamodule": {k: v for k, v in options.datamodule.items() if k != "workers"},
         "trainer": {k: v for k, v in options.trainer.items() if k not in (*PLACEMENT, "precision")},
         "precision": cli.trainer.precision,
         "network": card["network"],
+        "split": catalogue.split_rule,
         "data": catalogue.fingerprint,
         "weights": weights,
         **{name: card[name] for name in ("input_size", "mean", "std")},
@@ -142,7 +153,9 @@ def _base_config(options: StudyOptions, root: Path) -> Config:
     """What every `vcm fit` and `vcm test` of the study starts from."""
     task = defaults.TASKS[str(options.task)]
     model = _given(options, "network", "classes", "input_size", "mean", "std") | options.model
-    data = _given(options, "batch_size", "send_size", "group_by", "grey") | options.datamodule
+    data = (
+        _given(options, "batch_size", "send_size", "group_by", "grey", "split") | options.datamodule
+    )
     if options.study == "steel":
         data.setdefault("batch_size", defaults.STEEL_BATCH_SIZE)
         if options.task == "classification" and options.weights is None:

@@ -5,9 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from vcm_lightning.reports.publish import publish
-from vcm_lightning.results.recommendation import Advisor
-from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK, Records
+from vcm_lightning.results.bounds import margin, unseen_loss
+from vcm_lightning.results.recommendation import USUAL_DROP, Advisor
+from vcm_lightning.results.records import COMPACT_ANCHOR, SHRINK, Records, scoring_of
+from vcm_lightning.results.resampling import blocks_of
+from vcm_lightning.sequences import sequences
 from vcm_lightning.studies.evidence import gather_evidence
 from vcm_lightning.studies.float32 import float32_meter
 from vcm_lightning.studies.options import StudyOptions
@@ -18,7 +23,7 @@ from vcm_lightning.studies.shrink.anchor import compact_anchors
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.split_evidence import gather_split_evidence
 from vcm_lightning.studies.worker import Worker
-from vcm_lightning.wording import data_notes
+from vcm_lightning.wording import data_notes, in_points, rounded_up
 
 
 def run_study(options: StudyOptions) -> None:
@@ -26,6 +31,8 @@ def run_study(options: StudyOptions) -> None:
     runner = Runner(prepare(options))
     for note in data_notes(runner.study.manifest["data"]):
         say(note)
+    if shortage := _shortage_of_images(runner.study):
+        say(shortage)
     with runner.worker.lock():
         runner.study.write()
     if options.dry_run:
@@ -34,6 +41,26 @@ def run_study(options: StudyOptions) -> None:
     report, advice = runner.run()
     print(report, flush=True)
     say(advice)
+
+
+def _shortage_of_images(study: Study) -> str | None:
+    """Whether the test images are too few for the limit, whatever the models will do."""
+    data, settings = study.catalogue, study.manifest["settings"]
+    images = np.setdiff1d(data.splits["test"], np.concatenate([data.choosing, data.leaks()]))
+    task, limit = settings["task"], study.options.max_drop
+    limit, least = USUAL_DROP if limit is None else limit, 100.0
+    if len(images):
+        labels = [data.listing.samples[index].label for index in images]
+        classes = np.array(labels) if task == "classification" else None
+        unseen = unseen_loss(task, scoring_of(settings).guard, data.groups[images], classes)
+        blocks = len(np.unique(blocks_of(images, data.groups, sequences(data.names))))
+        least = rounded_up(min(100, 100 * margin(unseen, blocks)))
+    if least <= limit:
+        return None
+    return (
+        f"The {len(images):,} test images are too few to vouch for a loss of at most "
+        f"{in_points(limit)}. The least that they can vouch for is {least:g}."
+    )
 
 
 class Runner:

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
+from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS, Codec
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.drawing import captioned, grid, tile
@@ -28,7 +29,7 @@ _SENT_FROM = "backbone.", "fpn.", "bridge.sender."
 def gather_split_evidence(records: Records, catalogue: Catalogue, steps: Steps) -> None:
     """On the middle test image, for the first seed of each procedure."""
     test = catalogue.splits["test"]
-    image = catalogue.sent_image(test[len(test) // 2], records.manifest["card"]["white"])
+    image = catalogue.sent_image(test[len(test) // 2], Card.from_json(records.manifest["card"]))
     for record in records.first_seeds().values():
         if exists(record.folder / COSTS):
             continue

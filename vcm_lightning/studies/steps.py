@@ -22,6 +22,7 @@ from vcm_lightning.qualities import PRISTINE
 from vcm_lightning.results.records import coding_of
 from vcm_lightning.results.runs import Run
 from vcm_lightning.stopping import as_parent
+from vcm_lightning.studies.defaults import TASKS
 from vcm_lightning.studies.manifest import Manifest
 from vcm_lightning.training.checkpoints import drop_training_state
 from vcm_lightning.training.cli import VcmCli, run_lightning
@@ -53,6 +54,24 @@ def arguments(model: Config | None = None, data: Config | None = None, **trainer
         "data": {"init_args": data or {}},
         "trainer": trainer,
     }
+
+
+def pinned(manifest: Manifest) -> Config:
+    """What the defaults came to when the study began. It keeps that, whatever they are today."""
+    settings, facts = manifest["settings"], manifest["data"]
+    data = {"split": settings["split"], "white": facts["white"], "black": facts.get("black", 0)}
+    if reader := manifest["config"]["data"]["init_args"].get("reader"):
+        data["reader"] = reader
+    usual = TASKS["classification"].reader
+    is_usual = (
+        settings["task"] == "classification" and (reader or {}).get("class_path", usual) == usual
+    )
+    if is_usual and manifest["format_version"] < 3:
+        data = merged(
+            data, {"reader": {"class_path": usual, "init_args": {"class_folder": "outer"}}}
+        )
+    names = () if manifest["start"] else ("input_size", "mean", "std")
+    return arguments({name: manifest["card"][name] for name in names}, data)
 
 
 @dataclass(frozen=True)
@@ -123,7 +142,9 @@ class Steps:
         model = {"weights": str(self.folder.absolute() / weights) if weights else None}
         quiet = arguments(enable_progress_bar=sys.stderr.isatty())
         own = {"model": run.model, "seed_everything": run.seed}
-        return merged(quiet, self.manifest["config"], arguments(model, data), own)
+        return merged(
+            quiet, pinned(self.manifest), self.manifest["config"], arguments(model, data), own
+        )
 
     def _write(self, command: str, name: str, config: Config) -> list[str]:
         folder = self.folder.absolute() / name

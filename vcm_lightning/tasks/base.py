@@ -20,10 +20,11 @@ from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
 from vcm_lightning.networks.models import Model
 from vcm_lightning.networks.origin import ModelOptions, Origin
-from vcm_lightning.networks.weights import read_weights, stamp, stored_card
+from vcm_lightning.networks.weights import read_weights, stamp, stored_card, stored_split_rule
 from vcm_lightning.qualities import PRISTINE, quality_label
 from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
+from vcm_lightning.tasks.sync_batchnorm import keep_activations_in_sync_batchnorm
 from vcm_lightning.tasks.tally import Rates, Tally
 from vcm_lightning.tasks.terms import LossTerm
 
@@ -122,6 +123,11 @@ class Task(LightningModule, ABC):
         if stage == "fit":
             self._kept = KeptModels()
             self.model.train()  # `fit` leaves a module in whichever mode it finds it.
+            keep_activations_in_sync_batchnorm(self.trainer)
+            if self.trainer.strategy.root_device.type == "mps":  # pytorch/pytorch#175189
+                self.model.use_layout(
+                    torch.contiguous_format
+                )  # Else BatchNorm's gradient is wrong.
 
     def build(self, data: Catalogue, stage: str) -> None:
         """Makes the model for this data, unless there is one already."""
@@ -225,6 +231,7 @@ class Task(LightningModule, ABC):
             raise self._diverged()
         ours = checkpoint.setdefault("vcm", {})
         ours.update(stamp(self.model.card), codec=codec_stamp(self.data.codec))
+        ours["split"] = self.data.catalogue.split_rule
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = Path(self.trainer.ckpt_path or "the checkpoint")
@@ -232,6 +239,9 @@ class Task(LightningModule, ABC):
         for name, value in vars(stored_card(checkpoint, path)).items():
             if value != ours[name]:
                 raise VcmError(f"{path}: does not fit this model; they differ in {name}")
+        data, rule = self.data.catalogue, stored_split_rule(checkpoint)
+        if data.divided and rule not in (None, data.split_rule):
+            raise VcmError(f"{path}: was trained on other splits; set the data's split to {rule}")
         if self.trainer.state.fn != "fit":
             self._kept = KeptModels(replace(self.origin, weights=read_weights(path)))
 

@@ -94,7 +94,7 @@ class FeatureCoding(Detection):
 
     def learn(self, batch: Batch) -> Step:
         sizes, bridge = self.model.level_sizes(sizes_in(batch)), self.model.bridge
-        pyramid = _batched(self.pyramids.of(batch), sizes)
+        pyramid = _batched(self.pyramids.of(batch), sizes, self.model.layout)
         maps, rate = bridge.reduce(pyramid), {}
         if isinstance(bridge, RateAware):
             tested = self.data.tested
@@ -134,10 +134,10 @@ class FeatureCoding(Detection):
         return [(self.coder.decode(stream)[0], stream) for stream in self.coder.encode_all(jobs)]
 
 
-def _batched(pyramids: list[Pyramid], sizes: LevelSizes) -> Pyramid:
+def _batched(pyramids: list[Pyramid], sizes: LevelSizes, layout: torch.memory_format) -> Pyramid:
     return [
         torch.cat(
             [F.pad(one, (0, width - one.shape[3], 0, height - one.shape[2])) for one in level]
-        ).contiguous(memory_format=torch.channels_last)
+        ).contiguous(memory_format=layout)
         for level, (height, width) in zip(zip(*pyramids, strict=True), sizes, strict=True)
     ]

@@ -41,6 +41,7 @@ class Pyramids:
                 card.mean,
                 card.std,
                 card.white,
+                card.black,
                 torch.__version__,  # Another may round otherwise, and so would its sender.
             )
             weights = weights_digest(network.backbone, network.fpn)

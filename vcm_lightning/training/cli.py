@@ -5,6 +5,7 @@ import logging
 import sys
 import warnings
 from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,6 +13,7 @@ from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.plugins import CheckpointIO
+from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
 from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
@@ -21,6 +23,7 @@ from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.files import csv_text
 from vcm_lightning.metrics.outcome_file import save_outcomes
+from vcm_lightning.networks.weights import read_weights
 from vcm_lightning.stopping import as_parent, has_parent_command, stop
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
@@ -29,6 +32,7 @@ from vcm_lightning.training.machine import fastest_precision, make_float32_exact
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 from vcm_lightning.training.saved_config import SaveWholeConfig
+from vcm_lightning.training.slurm import SrunTasks, without_slurm_detection
 from vcm_lightning.wording import data_notes
 from vcm_lightning.yaml_file import read_yaml
 
@@ -44,6 +48,7 @@ _NOISE = (
     r"Found \d+ module\(s\) in eval mode",
     ".*your dataloader is not resumable",
     ".*The dirpath has changed",
+    "The `srun` command is available",
 )
 
 
@@ -53,8 +58,8 @@ class VcmCli(LightningCLI):
     model: Task
     datamodule: CodedDataModule
 
-    def __init__(self, args: list[str] | dict[str, Any], results: TextIO) -> None:
-        self.results = results
+    def __init__(self, args: list[str] | dict[str, Any], results: TextIO, local: bool) -> None:
+        self.results, self.local = results, local
         command = self.command = args[0] if isinstance(args, list) else None
         parser = {"exit_on_error": False}
         super().__init__(
@@ -113,11 +118,16 @@ class VcmCli(LightningCLI):
             ours.append(SaveInLongEpochs())
         ours = [callback for callback in ours if type(callback) not in map(type, chosen)]
         if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
-            config["plugins"] = [*plugins, SafeCheckpointIO()]
+            plugins = [*plugins, SafeCheckpointIO()]
+        has_cluster = any(isinstance(plugin, ClusterEnvironment) for plugin in plugins)
+        srun = SrunTasks() if SrunTasks.detect() and not (self.local or has_cluster) else None
+        config["plugins"] = [*plugins, srun] if srun else plugins
         try:
             trainer = super()._instantiate_trainer(config, [*callbacks, *ours, EndRanks()])
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise VcmError(f"trainer: {first_line(error)}") from error
+        if srun:
+            srun.validate_settings(trainer.num_devices, trainer.num_nodes)
         # Lightning's handler broadcasts in the middle of whatever a rank is doing, and DDP hangs.
         trainer._signal_connector._sigterm_notifier_fn = stop  # type: ignore[method-assign, assignment]
         # With `max_steps`, a resumed fit would count an empty epoch, and so skip a schedule's step.
@@ -129,6 +139,10 @@ class VcmCli(LightningCLI):
             raise VcmError(
                 f"data: is for {self.datamodule.task}, but the model is for {self.model.task}"
             )
+        resumed = self.config.get(str(self.subcommand), self.config).get("ckpt_path")
+        if resumed and self.datamodule.split is None:
+            self.datamodule.split = read_weights(Path(resumed)).split_rule
+        self.datamodule.follow(self.model)
 
     def _run_subcommand(self, subcommand: str) -> None:
         # Bad input shows here, once, before DDP starts the other ranks.
@@ -172,8 +186,12 @@ class VcmCli(LightningCLI):
         self.results.write(csv_text(rows))
 
 
-def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
-    """Results go to `results`; progress and logs go to standard error."""
+def run_lightning(args: list[str] | dict[str, Any], results: TextIO, local: bool = True) -> VcmCli:
+    """Results go to `results`; progress and logs go to standard error.
+
+    Args:
+        local: Whether other tasks that `srun` started are strangers, and not this run's ranks.
+    """
     for name in ("lightning.pytorch", "lightning.fabric"):
         logging.getLogger(name).setLevel(logging.WARNING)
     for message in _NOISE:
@@ -181,12 +199,22 @@ def run_lightning(args: list[str] | dict[str, Any], results: TextIO) -> VcmCli:
     warnings.filterwarnings("ignore", category=DeprecationWarning, module="lightning")
     # Where a dead rank makes the others hang, this one says why it kills them.
     logging.getLogger("lightning.fabric.strategies.launchers").setLevel(logging.INFO)
-    return VcmCli(prepared(args, _checked_config) if isinstance(args, list) else args, results)
+    if isinstance(args, list):
+        args = prepared(args, partial(_checked_config, with_callbacks=[]))
+    with without_slurm_detection():
+        return VcmCli(args, results, local)
 
 
-def _checked_config(path: Path) -> str:
+def _checked_config(path: Path, with_callbacks: list[Path]) -> str:
     """jsonargparse reads it without limits, but needs the path to find what it refers to."""
-    read_yaml(path)
+    trainer = content.get("trainer") if isinstance(content := read_yaml(path), dict) else None
+    if isinstance(trainer, dict) and trainer.get("callbacks"):
+        if with_callbacks:
+            raise VcmError(
+                f"{path}: its callbacks would replace those of {with_callbacks[0]}; "
+                "write `callbacks+:` to add to them"
+            )
+        with_callbacks.append(path)
     return str(path)
 
 

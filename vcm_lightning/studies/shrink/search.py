@@ -31,7 +31,7 @@ class Search:
     """
 
     def __init__(self, study: Study, planner: Planner, worker: Worker) -> None:
-        self.planner, self.worker = planner, worker
+        self.planner, self.worker, self.metric = planner, worker, study.options.metric
         self.senders = Senders(study.catalogue, study.manifest)
         self.budgets = self.senders.budgets(several(study.options.budgets))
         if earlier := matching(study.folder, f"runs/{SCOUT}/*/run.json"):
@@ -85,7 +85,7 @@ class Search:
         self.judge = record.run  # It may be from an earlier command, with other seeds.
         for budget, numbers in record.run.listed.items():
             for number in numbers:
-                merit = _merit(record.outcomes("val")[number])
+                merit = _merit(record.outcomes("val")[number], self.metric)
                 if int(budget) not in self.best or merit > self.best[int(budget)][0]:
                     self.best[int(budget)] = merit, Rung(**record.run.rungs[number])
         return _distinct([rung for _, rung in self.best.values()])
@@ -139,11 +139,11 @@ def _scouting(job: Job) -> Job:
     return replace(job, run=replace(job.run, listed={}), fit=fit)
 
 
-def _merit(outcome: Outcome) -> float:
-    """A classifier's few errors on validation data say little, so its loss decides."""
-    if outcome.task == "classification" and outcome.loss is not None:
+def _merit(outcome: Outcome, metric: str | None) -> float:
+    """A classifier's few errors on validation data say little, so by default its loss decides."""
+    if outcome.task == "classification" and outcome.loss is not None and metric is None:
         return -outcome.loss
-    return float(outcome.score(SCORINGS[outcome.task].curve))
+    return float(outcome.score(metric or SCORINGS[outcome.task].curve))
 
 
 def _distinct(rungs: list[Rung]) -> list[Rung]:

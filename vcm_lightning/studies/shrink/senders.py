@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from vcm_lightning.card import Card
 from vcm_lightning.codecs import ALL_CODECS, Jpeg, encode_all
 from vcm_lightning.codecs.ladder import Rung
 from vcm_lightning.codecs.shrunk import LEAST_FACTOR, Shrunk
@@ -41,8 +42,8 @@ class Senders:
         self.size = sizes[len(sizes) // 2]
         count = (_SAMPLE_PIXELS_IF_SLOW if slow else _SAMPLE_PIXELS) // math.prod(self.size)
         sample = evenly_spaced(train, max(count, _LEAST_IMAGES))
-        white = manifest["card"]["white"]
-        self.images = [data.sent_image(index, white) for index in sample]
+        card = Card.from_json(manifest["card"])
+        self.images = [data.sent_image(index, card) for index in sample]
         self.colour = not data.rule.grey
         self._small: dict[tuple[float, bool], list[Pixels]] = {}
         self._sizes: dict[str, float] = {}

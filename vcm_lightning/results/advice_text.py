@@ -1,0 +1,94 @@
+"""A recommendation in words."""
+
+import numpy as np
+
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.results.bounds import LossBounds
+from vcm_lightning.results.records import Records
+from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around
+from vcm_lightning.results.runs import Point
+from vcm_lightning.wording import percent, rounded_up, sent_size
+
+FEWEST_IMAGES_OF_A_CLASS = 10
+_MOST_NAMES = 8
+
+
+def describe(
+    records: Records, point: Point, reference: Point, outcome: Outcome, bounds: LossBounds
+) -> list[str]:
+    """`outcome` is the point's, on the images of `bounds`."""
+    pristine, metric = bounds.reference, bounds.metric
+    score = float(outcome.score(metric))
+    low, high = interval_around(score, outcome.score(metric, bounds.weights))
+    unseen = 3 * bounds.unseen  # The rule of three, for errors that did not happen.
+    low, high = np.clip([min(low, score - unseen), max(high, score + unseen)], 0, 1)
+    measured = (
+        f"On {len(outcome.images):,} test images, {TITLES[metric]} is {percent(score)} "
+        f"(95% interval {percent(low)} to {percent(high)})"
+    )
+    sources, model = records.images["file_bytes"][outcome.images], _model(records, point)
+    images = sent_size(records.manifest["data"])
+    if point.quality == PRISTINE:
+        return [
+            f"Send the source files as they are, to {model}, for {images}.",
+            "No setting that is smaller can be shown to be accurate enough.",
+            f"{measured}. An image takes {sources.mean():,.0f} bytes on average.",
+        ]
+    sizes = outcome.bits / 8
+    change = sizes.sum() / sources.sum() - 1
+    whose = f" for {_model(records, reference)}" * (reference.record is not point.record)
+    doubt = doubt_of_model(bounds)
+    return [
+        f"Use {records.sender_label(records.sender(point))} with {model}, for {images}.",
+        f"{measured}, against {percent(float(pristine.score(metric)))}{whose} on pristine images.",
+        f"The true loss may be as high as {rounded_up(100 * bounds.most_loss(outcome)):g} points.",
+        f"An image takes {sizes.mean():,.0f} bytes on average and "
+        f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
+        f"{'more' if change > 0 else 'less'} than the source files.",
+        *([f"But {doubt}"] if doubt else _classes(records, outcome, pristine)),
+    ]
+
+
+def doubt_of_model(bounds: LossBounds) -> str | None:
+    """Why nothing can be promised about the reference, however its images are coded."""
+    if bounds.blocks < FEWEST_GROUPS:
+        return f"there are too few independent test images to tell anything ({bounds.blocks})."
+    score, chance, is_above = bounds.against_chance()
+    if is_above:
+        return None
+    name = "mAP50" if bounds.reference.task == "detection" else "balanced accuracy"
+    doubt = (
+        f"the model is of no use as far as the test images show. Its {name} on pristine images, "
+        f"{percent(score)}, is not clearly better than chance, {percent(chance)}."
+    )
+    return " ".join([doubt, *_unchecked(bounds.reference)])
+
+
+def _model(records: Records, point: Point) -> str:
+    run, model = point.record.run, f"the {point.procedure} model"
+    if run.train_quality in (None, records.sender(point).quality):
+        return model
+    return f"{model} trained at {records.setting(run.codec, run.train_quality)}"
+
+
+def _classes(records: Records, outcome: Outcome, pristine: Outcome) -> list[str]:
+    name, per_class = records.scoring.per_class
+    before, after = per_class(pristine.counts()), per_class(outcome.counts())
+    worst, unchecked = int(np.nan_to_num(before - after).argmax()), _unchecked(pristine)
+    if before[worst] > after[worst]:
+        return [
+            f"The class that suffers most is {outcome.classes[worst]}: its {name} falls "
+            f"from {percent(before[worst])} to {percent(after[worst])}.",
+            *unchecked,
+        ]
+    return unchecked or ["No class does worse than on pristine images."]
+
+
+def _unchecked(outcome: Outcome) -> list[str]:
+    counts = outcome.images_of_classes()
+    rare = sorted(np.flatnonzero(counts < FEWEST_IMAGES_OF_A_CLASS), key=lambda c: not counts[c])
+    named = ", ".join(f"{outcome.classes[c]} ({counts[c]})" for c in rare[:_MOST_NAMES])
+    more = f" and {len(rare) - _MOST_NAMES:,} more" * (len(rare) > _MOST_NAMES)
+    return [f"Classes with too few test images to be checked: {named}{more}."] * bool(rare)
