@@ -27,7 +27,7 @@ $(DEMO_DATA): | $(INSTALLED)
 	mv $@.partial $@
 
 demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
-	@$(BIN)/vcm study shrink --network cnn3 --max_drop 2 \
+	@$(BIN)/vcm study shrink --network cnn3 \
 		--data "$$DATA" --out "$${OUT:-runs/shrink-$$(basename "$$DATA")}" 2>&1
 
 test: $(INSTALLED)

@@ -52,8 +52,7 @@ def numbers(data, split):
 
 def test_numbered_images_are_held_out_from_the_end(defects):
     data = ClassificationData(defects).catalogue
-    assert max(numbers(data, "train")) <= min(numbers(data, "val"))
-    assert max(numbers(data, "val")) <= min(numbers(data, "test")) == 12
+    assert [min(numbers(data, split)) for split in data.splits] == [0, 10, 12]
     assert min(numbers(ClassificationData(defects, split="random").catalogue, "test")) < 5
 
 

@@ -237,12 +237,12 @@ def test_tied_weights_are_exported(defects, tmp_path):
 
 def test_sources_that_are_smaller_than_any_safe_setting_are_passed_on(defects, trained, tmp_path):
     for path in defects.rglob("*.png"):
-        (folder := tmp_path / "data" / path.parent.name).mkdir(parents=True, exist_ok=True)
+        (folder := tmp_path / "data/test" / path.parent.name).mkdir(parents=True, exist_ok=True)
         Image.open(path).save(folder / f"{path.stem}.jpg", quality=25, optimize=True)
     study = sweep(tmp_path / "data", trained, tmp_path / "study", "--qualities [60,40]")
     said = vcm("export", study, "--out", tmp_path / "bundle").succeeded().out
     assert said.startswith("Send the source files")
-    source = tmp_path / "data/stain/stain_0.jpg"
+    source = tmp_path / "data/test/stain/stain_0.jpg"
     vcm("encode", tmp_path / "bundle", source, "--out", tmp_path / "sent").succeeded()
     assert (tmp_path / "sent" / source.name).read_bytes() == source.read_bytes()
     assert vcm("decode", tmp_path / "bundle", tmp_path / "sent").lines()[0]["prediction"] == "stain"

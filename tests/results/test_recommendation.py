@@ -64,7 +64,7 @@ def test_few_images_vouch_only_for_a_wider_limit(invent):
     curves = {("baseline", 0): {-1: 1.0, 30: 1.0}}
     recommend(invent(curves, 40)).refused("too few")
     said = advice(invent(curves, 40, max_drop=None))
-    assert "at Q 30 " in said and "the limit is 6.8, the smallest" in said
+    assert "at Q 30 " in said and "the limit is 6.8: what these images" in said
 
 
 def test_a_model_no_better_than_chance_gets_no_setting(invent):
@@ -95,7 +95,7 @@ def test_without_validation_data_it_quotes_the_other_half(invent):
 
 def test_neighbouring_frames_are_resampled_together():
     frames = np.arange(1000)
-    assert blocks_of(frames, frames, [frames.tolist()]).tolist() == (frames // 10 * 10).tolist()
+    assert blocks_of(frames, frames, [frames.tolist()]).tolist() == (frames // 31 * 31).tolist()
     assert blocks_of(frames, frames, [[frame] for frame in frames]).tolist() == frames.tolist()
 
 

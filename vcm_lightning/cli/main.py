@@ -1,5 +1,6 @@
 """Dispatches to a command, and turns known errors into one line."""
 
+import os
 import re
 import sys
 from argparse import ArgumentError
@@ -48,6 +49,9 @@ def main(args: list[str] | None = None) -> int:
     except KeyboardInterrupt:
         report("interrupted")
         return 130
+    except BrokenPipeError:  # The reader has had enough, as `head` does.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
     except Exception as error:
         message = _explain(error)
         if message is None:

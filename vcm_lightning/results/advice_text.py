@@ -9,16 +9,21 @@ from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.records import Records
 from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around
 from vcm_lightning.results.runs import Point
-from vcm_lightning.wording import percent, rounded_up, sent_size
+from vcm_lightning.wording import percent, sent_size
 
 FEWEST_IMAGES_OF_A_CLASS = 10
 _MOST_NAMES = 8
 
 
 def describe(
-    records: Records, point: Point, reference: Point, outcome: Outcome, bounds: LossBounds
+    records: Records,
+    point: Point,
+    reference: Point,
+    outcome: Outcome,
+    bounds: LossBounds,
+    most_loss: float,
 ) -> list[str]:
-    """`outcome` is the point's, on the images of `bounds`."""
+    """`outcome` is the point's, on the images of `bounds`. `most_loss` is in points."""
     pristine, metric = bounds.reference, bounds.metric
     score = float(outcome.score(metric))
     low, high = interval_around(score, outcome.score(metric, bounds.weights))
@@ -43,7 +48,7 @@ def describe(
     return [
         f"Use {records.sender_label(records.sender(point))} with {model}, for {images}.",
         f"{measured}, against {percent(float(pristine.score(metric)))}{whose} on pristine images.",
-        f"The true loss may be as high as {rounded_up(100 * bounds.most_loss(outcome)):g} points.",
+        f"The true loss may be as high as {most_loss:g} points.",
         f"An image takes {sizes.mean():,.0f} bytes on average and "
         f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
         f"{'more' if change > 0 else 'less'} than the source files.",

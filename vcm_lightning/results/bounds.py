@@ -59,13 +59,21 @@ class LossBounds:
     def loss(self, outcome: Outcome) -> float:
         return float(self.reference.score(self.metric) - outcome.score(self.metric))
 
-    def margin(self, outcome: Outcome) -> float:
-        losses = self._resampled - outcome.score(self.metric, self.weights)
-        return margin(self.unseen, self.blocks, _variance(losses))
+    def run_length(self, outcome: Outcome) -> float:
+        """About how many neighbouring frames go wrong together: the blocks' design effect."""
+        if self.blocks == len(np.unique(self.groups)):
+            return 1
+        weights, resampled = self._unblocked
+        independent = _variance(resampled - outcome.score(self.metric, weights))
+        return max(1, self._variance(outcome) / independent) if 0 < independent < np.inf else 1
 
-    def most_loss(self, outcome: Outcome) -> float:
-        bound = np.nan_to_num(self.loss(outcome) + self.margin(outcome), nan=1)
-        return float(np.clip(bound, self.least, 1))
+    def margin(self, outcome: Outcome, run_length: float = 1) -> float:
+        return margin(run_length * self.unseen, self.blocks, self._variance(outcome))
+
+    def most_loss(self, outcome: Outcome, run_length: float = 1) -> float:
+        """`run_length` is what other images show. A lucky sample has short runs, or none."""
+        above = self.margin(outcome, max(run_length, self.run_length(outcome)))
+        return float(np.clip(np.nan_to_num(self.loss(outcome) + above, nan=1), self.least, 1))
 
     def against_chance(self) -> tuple[float, float, bool]:
         """The reference's balanced accuracy or mAP50, that of chance, and if it is surely above."""
@@ -82,9 +90,18 @@ class LossBounds:
         below = margin(unseen, self.blocks, _variance(scores[1:]), _CONFIDENCE_ABOVE_CHANCE)
         return float(np.nan_to_num(scores[0])), chance, bool(scores[0] - max(below, 0) > chance)
 
+    def _variance(self, outcome: Outcome) -> float:
+        return _variance(self._resampled - outcome.score(self.metric, self.weights))
+
     @cached_property
     def _resampled(self) -> Floats:
         return self.reference.score(self.metric, self.weights)
+
+    @cached_property
+    def _unblocked(self) -> tuple[Floats, Floats]:
+        """Resamples that ignore the order of the frames, and the reference's scores on them."""
+        weights = resampling_weights(self.groups)
+        return weights, self.reference.score(self.metric, weights)
 
 
 def _variance(resampled: Floats) -> float:

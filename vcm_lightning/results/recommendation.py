@@ -107,12 +107,17 @@ class Advisor:
     def describe(self, choice: Choice) -> str:
         point, limit = choice
         sentences = advice_text.describe(
-            self.records, point, self.reference, self.quoted(point), self.bounds
+            self.records,
+            point,
+            self.reference,
+            self.quoted(point),
+            self.bounds,
+            self._least_limit(point),
         )
         if limit is not None and self.max_drop is None and limit > USUAL_DROP:
             sentences.append(
                 f"No setting can be shown to stay within {in_points(USUAL_DROP)}, so the limit is "
-                f"{limit:g}, the smallest that these images can vouch for."
+                f"{limit:g}: what these images can vouch for at the safest setting."
             )
         if self.meter(point) is None or self.meter(self.reference) is None:
             sentences.append(f"Measured in {self.records.manifest['settings']['precision']}.")
@@ -141,7 +146,7 @@ class Advisor:
 
     def _safest_first(self, settings: dict[Point, float]) -> list[Point]:
         """By validation data alone. Each is cheaper than all before it."""
-        bounds, curves = self._bounds(self._validated(self.reference)), defaultdict(list)
+        bounds, curves = self._validation_bounds, defaultdict(list)
         sizes = {point: int(self._validated(point).bits.sum()) for point in settings}
         for point in sorted(settings, key=lambda point: -sizes[point]):
             curves[point.procedure, point.record.run.codec].append(point)
@@ -163,7 +168,8 @@ class Advisor:
         )
 
     def _most_loss(self, point: Point) -> float:
-        return round(100 * self.bounds.most_loss(self.quoted(point)), 6)
+        run_length = self._validation_bounds.run_length(self._validated(point))
+        return round(100 * self.bounds.most_loss(self.quoted(point), run_length), 6)
 
     def _least_limit(self, point: Point) -> float:
         return rounded_up(self._most_loss(point))
@@ -172,6 +178,10 @@ class Advisor:
         if point.record.outcomes("val"):
             return point.outcome("val")
         return point.outcome("test").only(self.records.images["choosing"])
+
+    @cached_property
+    def _validation_bounds(self) -> LossBounds:
+        return self._bounds(self._validated(self.reference))
 
     def _bounds(self, reference: Outcome) -> LossBounds:
         groups = self.records.images["groups"][reference.images]

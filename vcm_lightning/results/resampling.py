@@ -1,6 +1,7 @@
 """How much a figure owes to the luck of which images were in the test split."""
 
 from itertools import batched
+from math import isqrt
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from vcm_lightning.sequences import give_an_order
 
 RESAMPLES = 400
 FEWEST_GROUPS = 5
-_FEWEST_BLOCKS = 20
+_FEWEST_BLOCKS = 25
 
 
 def blocks_of(
@@ -24,7 +25,7 @@ def blocks_of(
     """
     present = set(images.tolist())
     count = len(np.unique(groups[images]))
-    length = max(1, min(round(count ** (1 / 3)), count // _FEWEST_BLOCKS))
+    length = max(1, min(isqrt(count), count // _FEWEST_BLOCKS))
     if length == 1 or not (in_order and give_an_order(in_order)):
         return groups[images]
     block_of: dict[int, int] = {}
