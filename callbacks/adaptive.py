@@ -38,12 +38,12 @@ class AdaptiveDistortion(Patient, Specialists):
         if stage != "fit":
             return
         data = data_of(trainer)
-        if not data.tested or not trainer.limit_val_batches:
+        if not data.qualities or not trainer.limit_val_batches:
             raise VcmError("callbacks: AdaptiveDistortion needs qualities, and validation at them")
         for other in trainer.callbacks:  # type: ignore[attr-defined]
             if isinstance(other, StopOnPlateau | EarlyStopping):
                 raise VcmError(f"callbacks: {type(other).__name__} would cut the schedule short")
-        self.qualities, data.schedule = list(data.tested), lambda epoch: self.quality
+        self.qualities, data.schedule = data.qualities, lambda epoch: self.quality
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_fit_start(trainer, pl_module)

@@ -9,9 +9,8 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from vcm_lightning.callbacks.run import run_folder, task_of
 from vcm_lightning.datamodules import data_of
-from vcm_lightning.files import write_json
 from vcm_lightning.metrics.scores import SCORINGS
-from vcm_lightning.qualities import quality_label
+from vcm_lightning.system.files import write_json
 
 FORMAT_VERSION = 1
 
@@ -50,10 +49,11 @@ class FitRecord(Callback):
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         task, data = task_of(pl_module), data_of(trainer)
+        trained = " ".join(point.quality_label for point in data.trained)
         settings = {
-            "network": task.model.card.network,
+            "network": task.model.spec.network,
             "codec": data.codec.name,
-            "quality": "scheduled" if data.schedule else " ".join(map(quality_label, data.trained)),
+            "quality": "scheduled" if data.schedule else trained,
             "batch_size": data.batch_size,
             "precision": trainer.precision,
             **vars(task.optimisation),

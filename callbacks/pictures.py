@@ -4,15 +4,17 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
-from vcm_lightning.batch import Request
 from vcm_lightning.callbacks.run import run_folder, task_of
 from vcm_lightning.datamodules import data_of
 from vcm_lightning.datasets.listing import Split
-from vcm_lightning.drawing import captioned, grid, tile
-from vcm_lightning.files import write_bytes
-from vcm_lightning.images import Pixels, png_bytes
-from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.spacing import evenly_spaced
+from vcm_lightning.datasets.sequences import evenly_spaced
+from vcm_lightning.imaging.drawing import captioned, grid, tile
+from vcm_lightning.imaging.images import Pixels, png_bytes, size_of
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.batch import Request
+from vcm_lightning.pipelines import PRISTINE
+from vcm_lightning.predictors.answers import illustrate
+from vcm_lightning.system.files import write_bytes
 
 
 class Pictures(Callback):
@@ -39,29 +41,33 @@ class Pictures(Callback):
     @torch.no_grad()
     def _show(self, trainer: Trainer, pl_module: LightningModule, split: Split) -> Pixels:
         task, data = task_of(pl_module), data_of(trainer)
-        dataset = data.dataset(task.model.card)
-        qualities = (PRISTINE, *data.tested)
+        dataset = data.dataset(task.model.spec)
+        points = (PRISTINE, *data.tested)
         images = data.catalogue.splits[split]
         rows = []
         for image in evenly_spaced(images, self.count):
-            batch = dataset[Request(image, qualities)]
+            batch = dataset[Request(image, points)]
             tiles = [
                 tile(v[0].numpy() if v.shape[3] > 1 else v[0, ..., 0].numpy()) for v in batch.images
             ]
-            row = [captioned(task.model.illustrate(tiles[0], batch.targets[0].numpy()), "truth")]
+            row = [_drawn(task.model, tiles[0], batch.targets, "truth")]
             with trainer.precision_plugin.forward_context():
                 batch = task.transfer_batch_to_device(batch, task.device, 0)
                 answers = task.tested_answers(batch) if split == "test" else task.answers(batch)
-            for quality, labels, picture, bits in zip(
-                qualities, answers, tiles, batch.bits, strict=True
+            for point, labels, picture, bits in zip(
+                points, answers, tiles, batch.bits, strict=True
             ):
-                coded = f"{data.codec.scale.label(quality)}: {int(bits) // 8:,} bytes"
-                caption = "pristine" if quality == PRISTINE else coded
-                shown = task.model.illustrate(picture, labels[0].cpu().numpy())
-                row.append(captioned(shown, caption))
+                setting = point.codec_or(data.codec).scale.label(point.quality)
+                caption = f"{setting}: {int(bits) // 8:,} bytes" if point.codec else "pristine"
+                row.append(_drawn(task.model, picture, labels, caption))
             rows.append(row)
         sheet = grid(rows)
         for logger in trainer.loggers:
             if isinstance(logger, TensorBoardLogger):
                 logger.experiment.add_image(split, sheet, trainer.global_step, dataformats="HWC")
         return sheet
+
+
+def _drawn(model: Model, image: Pixels, labels: torch.Tensor, caption: str) -> Pixels:
+    located = model.located(labels[0].cpu().numpy(), size_of(image))
+    return captioned(illustrate(model.spec, image, located), caption)

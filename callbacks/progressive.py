@@ -6,9 +6,9 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.utilities import rank_zero_warn
 
 from vcm_lightning.callbacks.specialists import Specialists
+from vcm_lightning.codecs.schedule import Schedule
 from vcm_lightning.datamodules import CodedDataModule, data_of
 from vcm_lightning.errors import VcmError
-from vcm_lightning.schedule import Schedule
 
 
 class ProgressiveDistortion(Specialists):
@@ -34,7 +34,9 @@ class ProgressiveDistortion(Specialists):
         scale, check = data.codec.scale, data.codec.check_quality
         start = scale.best if self.start is None else check(self.start)
         end = scale.worst if self.end is None else check(self.end)
-        if not data.tested or not all(min(start, end) <= q <= max(start, end) for q in data.tested):
+        if not data.qualities or not all(
+            min(start, end) <= q <= max(start, end) for q in data.qualities
+        ):
             raise VcmError(f"qualities: must lie on the schedule, between {start} and {end}")
         if scale.distortion_rank(start) >= scale.distortion_rank(end):
             raise VcmError(f"start: {start} is not a better quality than the end, {end}")
@@ -47,7 +49,7 @@ class ProgressiveDistortion(Specialists):
         data = data_of(trainer)
         schedule = self.schedule_for(data)
         data.schedule = schedule.quality
-        self.serving = schedule.serving_epochs(data.tested)
+        self.serving = schedule.serving_epochs(data.qualities)
         epochs = max(self.serving.values()) + 1
         if trainer.max_epochs is not None and 0 <= trainer.max_epochs < epochs:
             rank_zero_warn(f"max_epochs ends the schedule after {trainer.max_epochs} of {epochs}")

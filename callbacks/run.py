@@ -6,8 +6,7 @@ from pathlib import Path
 from lightning import LightningModule, Trainer
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import write_bytes
-from vcm_lightning.paths import is_file
+from vcm_lightning.system.files import is_file, write_bytes
 from vcm_lightning.tasks import Task
 
 

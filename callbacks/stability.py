@@ -2,10 +2,10 @@
 
 import torch
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from vcm_lightning.batch import Batch
-from vcm_lightning.networks.models import Model
+from vcm_lightning.compat.torch import BatchNorm
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.batch import Batch
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
 
@@ -28,7 +28,7 @@ class Stability(LossTerm):
     def term(self, model: Model, batch: Batch, logits: Tensor) -> Tensor:
         images = batch.images[0].float()
         # BatchNorm would fit itself to the noisy batch, and spoil its statistics for clean ones.
-        norms = [m for m in model.modules() if isinstance(m, _BatchNorm) and m.training]
+        norms = [m for m in model.modules() if isinstance(m, BatchNorm) and m.training]
         for norm in norms:
             norm.eval()
         noisy = model.logits(images + 255 * self.sigma * torch.randn_like(images), batch)

@@ -9,13 +9,13 @@ import torch
 from lightning import LightningModule, Trainer
 from torch import Tensor
 
-from vcm_lightning.batch import Batch
 from vcm_lightning.callbacks.run import task_of
 from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.models import Labeller, Model
-from vcm_lightning.networks.origin import ModelOptions
-from vcm_lightning.slots import SlotFile, open_cache
+from vcm_lightning.models.base import Labeller, Model
+from vcm_lightning.models.batch import Batch
+from vcm_lightning.models.initial import ModelOptions
+from vcm_lightning.system.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
 
@@ -48,21 +48,21 @@ class TeacherKL(LossTerm):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         task, data = task_of(pl_module), data_of(trainer)
         # A resumed student has moved on by now, so the teacher is built afresh, never copied.
-        origin = task.origin
+        initial = task.initial
         if self.weights is not None:
-            origin = ModelOptions(task.task, weights=Path(self.weights)).resolve(data.catalogue)
+            initial = ModelOptions(task.task, weights=Path(self.weights)).resolve(data.catalogue)
             for name in ("classes", "input_size", "planes"):
-                if getattr(origin.card, name) != getattr(task.model.card, name):
+                if getattr(initial.spec, name) != getattr(task.model.spec, name):
                     raise VcmError(f"{self.weights}: the teacher and the student differ in {name}")
-        if not origin.trained:
+        if not initial.trained:
             raise VcmError(
                 "weights: TeacherKL needs a model that knows these classes; fit the baseline "
                 "first and start from its checkpoint"
             )
-        self.teacher = origin.build().to(trainer.strategy.root_device).eval().requires_grad_(False)
+        self.teacher = initial.build().to(trainer.strategy.root_device).eval().requires_grad_(False)
         self.teacher.fix_weights()
         # Padding depends on an image's neighbours in the batch, so mixed sizes never repeat.
-        one_size = origin.card.input_size or len(data.catalogue.sent_sizes()) == 1
+        one_size = initial.spec.input_size or len(data.catalogue.sent_sizes()) == 1
         self._view_count = data.augmentation.view_count if one_size else 0
         self._slot_count = self._view_count * len(data.catalogue.names)
         self._store, self._store_name = None, trainer.strategy.broadcast(uuid.uuid4().hex)

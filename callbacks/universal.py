@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
 
-from vcm_lightning.batch import Request
 from vcm_lightning.callbacks.run import task_of
+from vcm_lightning.compat.torch import BatchNorm
 from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
+from vcm_lightning.models.batch import Request
 
 
 class Universal(Callback):
@@ -30,7 +30,7 @@ class Universal(Callback):
         if batches < 1:
             raise VcmError(f"batches: {batches} is not 1 or more")
         self.batches = batches
-        self.statistics: dict[int, dict[str, Tensor]] = {}
+        self.statistics: dict[int | str, dict[str, Tensor]] = {}
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         data_of(trainer).one_quality_a_batch = True
@@ -61,22 +61,22 @@ class Universal(Callback):
         norms = {
             name: layer
             for name, layer in model.network.named_modules()
-            if isinstance(layer, _BatchNorm) and layer.training and layer.track_running_stats
+            if isinstance(layer, BatchNorm) and layer.training and layer.track_running_stats
         }
         before = {name: (n.momentum, deepcopy(n.state_dict())) for name, n in norms.items()}
-        dataset, random = data.dataset(model.card), np.random.default_rng(0)
+        dataset, random = data.dataset(model.spec), np.random.default_rng(0)
         size = max(2, data.batch_size // trainer.world_size)
         images = np.resize(random.permutation(data.catalogue.splits["train"]), (self.batches, size))
         seeds = random.integers(2**62, size=images.shape)
         model.eval()
-        for quality in data.tested if norms else ():
+        for point in data.tested if norms else ():
             for count, row in enumerate(np.dstack([images, seeds]).tolist(), 1):
                 for layer in norms.values():
                     layer.train().momentum = 1 / count
-                batch = dataset.load([Request(image, (quality,), seed) for image, seed in row])
+                batch = dataset.load([Request(image, (point,), seed) for image, seed in row])
                 with trainer.precision_plugin.forward_context():
                     model(batch.images[0].to(pl_module.device))
-            self.statistics[quality] = {
+            self.statistics[point.quality if data.qualities else point.id] = {
                 f"{name}.{kind}": getattr(layer, kind).to("cpu", copy=True)
                 for name, layer in norms.items()
                 for kind in ("running_mean", "running_var")

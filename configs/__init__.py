@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from vcm_lightning.paths import exists, is_file
+from vcm_lightning.system.files import exists, is_file
 
 FOLDER = Path(__file__).parent
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from vcm_lightning.batch import FRESH_VIEW
 from vcm_lightning.datamodules.targets import ClassTarget
 from vcm_lightning.datasets.frames import LazyArray
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import Pixels, mirrored, resize, size_of
+from vcm_lightning.imaging.images import Pixels, mirrored, resize, size_of
+from vcm_lightning.models.batch import FRESH_VIEW
 
 
 @dataclass(frozen=True)

@@ -7,26 +7,29 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+import msgspec
 import numpy as np
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from vcm_lightning.batch import Batch, run_seed
-from vcm_lightning.card import Card
 from vcm_lightning.codecs import Codec, create_codec
+from vcm_lightning.compat.lightning import position_in_fit
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.loaders import Loaders
-from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
+from vcm_lightning.datamodules.samplers import EvaluationSampler, Points, TrainingSampler
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
-from vcm_lightning.datasets.imagenet import are_wordnet_ids
+from vcm_lightning.datasets.classification.imagenet import are_wordnet_ids
 from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
 from vcm_lightning.datasets.lookalikes import Indices
 from vcm_lightning.datasets.splits import SplitRule
 from vcm_lightning.errors import VcmError
-from vcm_lightning.framing import IMAGENET_FRAMING
-from vcm_lightning.qualities import PRISTINE, tested_qualities, training_qualities
+from vcm_lightning.imaging.resize_crop import IMAGENET_CROP
+from vcm_lightning.models.batch import Batch, run_seed
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.pipelines.qualities import tested_qualities, training_qualities
+from vcm_lightning.predictors.spec import ModelSpec, TaskName
 
 
 class CodedDataModule(LightningDataModule):
@@ -52,10 +55,12 @@ class CodedDataModule(LightningDataModule):
         black: With `white`: the value that stands for black.
         split: How data without splits is divided. By default, as it was for the model's weights;
             else ordered where the names give an order.
+        points: Operating points to validate and test at, in place of `qualities`: for each, the
+            `codec`, `quality`, `settings`, `scale` and `grey`.
         fingerprint: Refuse data that does not have this one. Studies set it.
     """
 
-    task: ClassVar[str]
+    task: ClassVar[TaskName]
     default_reader: ClassVar[Callable[[], Reader]]
     default_augmentation: ClassVar[Augmentation]
     default_batch_size: ClassVar[int]
@@ -80,13 +85,21 @@ class CodedDataModule(LightningDataModule):
         fingerprint: str | None = None,
         black: int | float = 0,
         split: SplitRule | None = None,
+        points: list[dict[str, Any]] | None = None,
     ) -> None:
         super().__init__()
         self.root = Path(root)
         self.codec = create_codec(codec)
-        self.tested = tested_qualities(qualities, self.codec)
-        self.evaluated = (PRISTINE,) * test_pristine + self.tested
-        self.trained = training_qualities(quality, self.codec, self.tested)
+        self.qualities = [] if points else tested_qualities(qualities, self.codec)
+        try:
+            given = msgspec.convert(points or [], tuple[OperatingPoint, ...])
+        except msgspec.ValidationError as error:
+            raise VcmError(f"points: {error}") from None
+        self.tested = given or tuple(map(self.point_at, self.qualities))
+        self.evaluated = (PRISTINE,) * test_pristine + tuple(dict.fromkeys(self.tested))
+        self.trained = {"pristine": (PRISTINE,), "tested": self.tested}.get(str(quality)) or tuple(
+            map(self.point_at, training_qualities(quality, self.codec))
+        )
         self.repeats = len(self.trained) if repeat_qualities else 1
         self.augmentation = augmentation or self.default_augmentation
         self.batch_size = self.default_batch_size if batch_size is None else batch_size
@@ -94,10 +107,7 @@ class CodedDataModule(LightningDataModule):
         self.reader = reader or type(self).default_reader()
         self.send_size = (send_size, send_size) if isinstance(send_size, int) else send_size
         self.group_by, self.grey, self.levels = group_by, grey, (white, black)
-        self.fingerprint = fingerprint
-        # Only the configs of studies from before 0.4 have a fingerprint and no rule.
-        self.split = split or ("independent" if fingerprint else None)
-        self.most_evaluated = batch_size
+        self.fingerprint, self.split, self.most_evaluated = fingerprint, split, batch_size
         if black and white is None:
             raise VcmError("black: needs `white` too")
         if self.batch_size < 1 or (workers or 0) < 0 or not self.evaluated:
@@ -108,12 +118,11 @@ class CodedDataModule(LightningDataModule):
         """Set by a callback that needs the pristine view in training batches."""
         self.one_quality_a_batch = False
         """Set by a callback. Otherwise each image draws its own."""
-        self.codes_images = True
-        """Cleared by a task that applies the codec itself, to its features."""
         self._predicting = False
 
     def setup(self, stage: str) -> None:
-        self.codec.describe()  # A missing encoder is reported now, not from a worker.
+        for point in self.evaluated:  # A missing encoder is reported now, not from a worker.
+            point.codec_or(self.codec).describe()
         self._predicting = stage == "predict"
         if self.trainer and self.trainer.lightning_module:
             self.follow(self.trainer.lightning_module)
@@ -131,25 +140,33 @@ class CodedDataModule(LightningDataModule):
     def catalogue(self) -> Catalogue:
         return self._unlabelled if self._predicting else self._labelled
 
-    def qualities_at(self, epoch: int) -> tuple[int, ...]:
-        """The qualities that training draws from in this epoch."""
-        return (self.schedule(epoch),) if self.schedule else self.trained
+    def point_at(self, quality: int) -> OperatingPoint:
+        """Of `codec`, or pristine for -1."""
+        plain = OperatingPoint(self.codec.name, int(quality), self.codec.settings())
+        return PRISTINE if quality == PRISTINE.quality else plain
 
-    def dataset(self, card: Card, threads: int = 1) -> CodedDataset:
+    def points_at(self, epoch: int) -> Points:
+        """What training draws from in this epoch."""
+        return (self.point_at(self.schedule(epoch)),) if self.schedule else self.trained
+
+    def dataset(self, spec: ModelSpec, threads: int = 1) -> CodedDataset:
         data = self.catalogue
-        if self._predicting and are_wordnet_ids(card.classes):  # No labels here to say so.
-            data = replace(data, framing=replace(IMAGENET_FRAMING, send_size=self.send_size))
-        sources = Sources(data, data.rule_for(card))
-        return CodedDataset(
-            sources, self.codec, card, self.augmentation, threads, self.codes_images
-        )
+        if self._predicting and are_wordnet_ids(spec.classes):  # No labels here to say so.
+            data = replace(data, resize_crop=replace(IMAGENET_CROP, send_size=self.send_size))
+        sources = Sources(data, data.rule_for(spec))
+        return CodedDataset(sources, self.codec, spec, self.augmentation, threads)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size
         size = math.ceil(self.batch_size / ranks)
+
+        def now() -> tuple[int, Points, int]:
+            epoch, batches = position_in_fit(self.trainer)
+            return epoch, self.points_at(epoch), size * batches
+
         sampler = TrainingSampler(
             self.catalogue.splits["train"],
-            lambda: (self._epoch(), self.qualities_at(self._epoch()), size * self._batches_done()),
+            now,
             self.repeats,
             self.with_pristine,
             run_seed(),
@@ -169,8 +186,8 @@ class CodedDataModule(LightningDataModule):
         return self._evaluation_loader(self.catalogue.splits["test"], lambda: self.evaluated)
 
     def predict_dataloader(self) -> DataLoader[Batch]:
-        qualities = self.trained if len(self.trained) == 1 else (PRISTINE,)
-        return self._evaluation_loader(np.arange(len(self.catalogue.names)), lambda: qualities)
+        points = self.trained if len(self.trained) == 1 else (PRISTINE,)
+        return self._evaluation_loader(np.arange(len(self.catalogue.names)), lambda: points)
 
     def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
         if isinstance(batch, VcmError):
@@ -192,42 +209,30 @@ class CodedDataModule(LightningDataModule):
         listing = Listing((), [Sample(path, IGNORE) for path in self.reader.inputs(self.root)])
         return build_catalogue(self.root, listing, None, self.send_size, self.grey, *self.levels)
 
-    def _epoch(self) -> int:
-        # `current_epoch` can be one behind while a resumed fit builds its loader.
-        return self.trainer.fit_loop.epoch_progress.current.processed  # type: ignore[attr-defined]
-
-    def _batches_done(self) -> int:
-        """Of an interrupted epoch. Lightning goes on counting, but would load from the start."""
-        loop = self.trainer.fit_loop
-        epochs, batches = loop.epoch_progress.current, loop.epoch_loop.batch_progress
-        midway = epochs.started > self._epoch() and not batches.is_last_batch  # type: ignore[attr-defined]
-        return batches.current.processed if midway else 0  # type: ignore[attr-defined]
-
-    def _validated(self) -> tuple[int, ...]:
-        """During a fit, validation follows the training quality where there is just one."""
+    def _validated(self) -> Points:
+        """During a fit, validation follows the training point where there is just one."""
         if self.trainer.state.fn != "fit":
             return self.evaluated
-        qualities = self.qualities_at(self._epoch())
-        return qualities if len(qualities) == 1 else self.tested or self.evaluated
+        points = self.points_at(position_in_fit(self.trainer)[0])
+        return points if len(points) == 1 else self.tested or self.evaluated
 
     def _model(self) -> Any:
         return self.trainer.lightning_module.get_submodule("model")
 
     def _loaders(self) -> Loaders:
-        card, slow = self._model().card, self.codec.slow
-        return Loaders(self.trainer, self.catalogue, card, self.dataset, slow, self.workers)
+        spec, slow = self._model().spec, any(p.codec_or(self.codec).slow for p in self.evaluated)
+        return Loaders(self.trainer, self.catalogue, spec, self.dataset, slow, self.workers)
 
     def _evaluation_loader(
-        self, images: Indices, qualities: Callable[[], tuple[int, ...]]
+        self, images: Indices, points: Callable[[], Points]
     ) -> DataLoader[Batch]:
-        sampler = EvaluationSampler(
-            images, qualities, self.trainer.world_size, self.trainer.global_rank
-        )
+        trainer = self.trainer
+        sampler = EvaluationSampler(images, points, trainer.world_size, trainer.global_rank)
         loaders = self._loaders()
-        size = loaders.evaluation_batch_size(images, self._model().seen_size, not self.codes_images)
+        size = loaders.evaluation_batch_size(images, self._model().seen_size)
         if self.most_evaluated:
             size = min(size, math.ceil(self.most_evaluated / self.trainer.world_size))
-        return loaders.make(sampler, size, len(qualities()))
+        return loaders.make(sampler, size, len(points()))
 
 
 def data_of(trainer: Trainer) -> CodedDataModule:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,36 +12,30 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from vcm_lightning.batch import FRESH_VIEW, Batch, Request, header_entry
-from vcm_lightning.card import Card
-from vcm_lightning.codecs import Codec, encode_all
+from vcm_lightning.codecs import Codec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.hardware import in_threads
-from vcm_lightning.images import Pixels, size_of, with_planes
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.imaging.images import Pixels, size_of
+from vcm_lightning.models.batch import FRESH_VIEW, Batch, Request
+from vcm_lightning.pipelines import Delivery, OperatingPoint, PixelPipeline, deliver
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.hardware import in_threads
 
 MOST_PIXELS_AT_ONCE = 4_000_000
 """A thread codes its images in runs of about this size. A whole batch may not fit in memory."""
 
 
-class _Version(NamedTuple):
-    image: Pixels
-    bits: int
-    header_bits: int
-
-
 class _View(NamedTuple):
-    qualities: tuple[int, ...]
+    points: tuple[OperatingPoint, ...]
     image: Pixels
     target: NDArray
     number: int
 
 
 class _Item(NamedTuple):
-    versions: list[_Version]
+    versions: list[Delivery]
     target: NDArray
     view: int
     pixels: int
@@ -48,20 +43,23 @@ class _Item(NamedTuple):
 
 @dataclass
 class CodedDataset(Dataset[Batch]):
-    """Turns a list of requests into a whole batch, reading each image once for all qualities."""
+    """Turns a list of requests into a whole batch, reading each image once for all points.
+
+    A split model codes its own features, so its images stay pristine.
+    """
 
     sources: Sources
     codec: Codec
-    card: Card
+    spec: ModelSpec
     augmentation: Augmentation
     threads: int = 1
-    codes_images: bool = True
 
     def __post_init__(self) -> None:
-        order = self.card.outputs_for(self.sources.catalogue.listing.classes)
-        count = len(self.card.classes)
+        order = self.spec.outputs_for(self.sources.catalogue.listing.classes)
+        count = len(self.spec.classes)
         # The model may order its classes otherwise than the data. IGNORE, -1, picks the last.
         self.relabel = np.array([*order, IGNORE], np.int16 if count < 2**15 else np.int32)
+        self._pipelines: dict[OperatingPoint, PixelPipeline] = {}
 
     def __getitem__(self, request: Request) -> Batch:
         return self.load([request])
@@ -75,20 +73,20 @@ class CodedDataset(Dataset[Batch]):
     def load(self, requests: Sequence[Request]) -> Batch:
         items = in_threads(self._items, requests, self.threads)
         versions = list(zip(*(item.versions for item in items), strict=True))
-        images = _stack([version.image for row in versions for version in row], fill=128)
+        images = _stack([version.received for row in versions for version in row], fill=128)
         return Batch(
             images=images.unflatten(0, (len(versions), len(items))),
-            qualities=torch.tensor([request.qualities for request in requests]).T,
             bits=torch.tensor([[version.bits for version in row] for row in versions]),
             header_bits=torch.tensor(
                 [[version.header_bits for version in row] for row in versions]
             ),
             targets=_stack([item.target for item in items], fill=IGNORE),
-            sizes=torch.tensor([size_of(version.image) for version in versions[0]]),
+            sizes=torch.tensor([size_of(version.received) for version in versions[0]]),
             indices=torch.tensor([request.image for request in requests]),
             views=torch.tensor([item.view for item in items]),
             pixels=torch.tensor([item.pixels for item in items]),
             counted=torch.tensor([request.counted for request in requests]),
+            points=tuple(zip(*(request.points for request in requests), strict=True)),
         )
 
     def _items(self, requests: Sequence[Request]) -> list[_Item]:
@@ -104,19 +102,19 @@ class CodedDataset(Dataset[Batch]):
 
     def _coded(self, views: list[_View]) -> Iterator[_Item]:
         """All at once, since an encoder that is a program of its own is slow to start."""
-        jobs = [
-            (v.image, quality) for v in views for quality in v.qualities if self._codes(quality)
-        ]
-        streams = iter(encode_all(self.codec, jobs, cache=views[0].number != FRESH_VIEW))
-        for qualities, image, target, number in views:
-            versions = [
-                self._received(image, quality, next(streams) if self._codes(quality) else None)
-                for quality in qualities
-            ]
+        jobs = [(self._pipeline(point), view.image) for view in views for point in view.points]
+        delivered = iter(deliver(jobs, cache=views[0].number != FRESH_VIEW))
+        for points, image, target, number in views:
+            arrived = islice(delivered, len(points))
+            versions = [d._replace(received=self.spec.receive(d.received)) for d in arrived]
             yield _Item(versions, target, number, math.prod(size_of(image)))
 
-    def _codes(self, quality: int) -> bool:
-        return self.codes_images and quality != PRISTINE
+    def _pipeline(self, point: OperatingPoint) -> PixelPipeline | None:
+        if point.codec and not self.spec.bridge and point not in self._pipelines:
+            planes = min(self.sources.rule.planes, self.spec.planes)
+            codec, size = point.codec_or(self.codec), self.spec.input_size
+            self._pipelines[point] = PixelPipeline(point, planes, codec, size)
+        return self._pipelines.get(point)
 
     def _view(self, request: Request) -> _View:
         source, target = self.sources[request.image]
@@ -125,20 +123,7 @@ class CodedDataset(Dataset[Batch]):
         else:
             image, number = self.augmentation.apply(source, target, request.seed)
         target.relabel(self.relabel)
-        return _View(request.qualities, image, target.values, number)
-
-    def _received(self, pristine: Pixels, quality: int, stream: bytes | None) -> _Version:
-        if stream is None:
-            return _Version(self.card.receive(pristine), 0, header_entry(None))
-        codec = self.codec.at(quality)
-        image = self.card.receive(self._decoded(codec, stream))
-        return _Version(image, 8 * len(stream), header_entry(codec.header_bits(stream)))
-
-    def _decoded(self, codec: Codec, stream: bytes) -> Pixels:
-        planes, size = self.sources.rule.planes, self.card.input_size
-        if size:
-            return codec.decode_resized(stream, min(planes, self.card.planes), size)
-        return with_planes(codec.decode(stream), planes)
+        return _View(request.points, image, target.values, number)
 
 
 def _stack(arrays: list[NDArray], fill: int) -> Tensor:

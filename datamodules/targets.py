@@ -8,7 +8,7 @@ from PIL import Image
 
 from vcm_lightning.datasets.frames import LazyArray
 from vcm_lightning.datasets.listing import IGNORE, Boxes
-from vcm_lightning.images import resize_labels
+from vcm_lightning.imaging.images import resize_labels
 
 Affine = tuple[float, float, float, float, float, float]
 """From a point of the new image to the point of the old one that it shows, as Pillow takes it."""

@@ -19,6 +19,8 @@ from torch import nn
 from vcm_lightning.cli.main import main
 from vcm_lightning.codecs import Jpeg
 from vcm_lightning.errors import VcmError
+from vcm_lightning.metrics.outcome_file import load_outcomes
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 
 REPOSITORY = Path(__file__).parent.parent
 ON_CPU = "--trainer.accelerator cpu --trainer.precision 32-true"
@@ -152,3 +154,12 @@ class SpoilWeights(Callback):
 class GreedyNetwork(TinyNetwork):
     def forward(self, images):
         return torch.empty(2**50)
+
+
+def jpegs(*qualities):
+    """Operating points of plain JPEG. -1 is pristine."""
+    return tuple(OperatingPoint("jpeg", q) if q > 0 else PRISTINE for q in qualities)
+
+
+def by_quality(path):
+    return {point.quality: outcome for point, outcome in load_outcomes(path).items()}

@@ -40,7 +40,8 @@ def example(page, mark):
 def test_the_python_script_runs_once_with_a_worker(method, defects, trained, tmp_path):
     script = example("docs/extending.md", "trainer.fit").replace('"my-images"', "data, workers=1")
     script = script.replace("speed=0.1", "speed=2").replace('"baseline.ckpt"', repr(str(trained)))
-    start = f"import vcm_lightning.hardware as h; h.START_METHOD, data = {method, str(defects)}\n"
+    start = "import vcm_lightning.system.hardware as h\n"
+    start += f"h.START_METHOD, data = {method, str(defects)}\n"
     (tmp_path / "script.py").write_text(start + script)
     out = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, text=True)
     assert out.count("[(-1, {'top1'") == 1

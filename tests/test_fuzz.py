@@ -9,17 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.fuzzing import damaged_bytes, damaged_json, damaged_text, fuzz, only_our_error
-from vcm_lightning.card import Card
-from vcm_lightning.codecs import ALL_CODECS
-from vcm_lightning.codecs.ladder import Rung
-from vcm_lightning.codecs.shrunk import Shrunk
+from vcm_lightning.codecs import create_codec
 from vcm_lightning.deploy import Sender
-from vcm_lightning.deploy.bundle import Bundle
+from vcm_lightning.deploy.bundle import Bundle, SenderSpec
 from vcm_lightning.features import FeatureCoder
-from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule
+from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.pipelines import OperatingPoint, PixelPipeline
+from vcm_lightning.predictors.spec import ModelSpec
 from vcm_lightning.results.curve_file import read_curve
-from vcm_lightning.yaml_file import read_yaml
+from vcm_lightning.system.yaml_file import read_yaml
 
 IMAGE = np.random.default_rng(0).integers(256, size=(37, 50, 3), dtype=np.uint8)
 
@@ -30,16 +29,17 @@ def shapes_for(size):
 
 @cache
 def feature_stream(name):
-    coder = FeatureCoder(ALL_CODECS[name](), b"model", shapes_for)
+    coder = FeatureCoder(create_codec(name), b"model", shapes_for)
     maps = [np.random.default_rng(0).normal(size=(4, 9, 13)).astype(np.float32)]
     return coder, coder.encode_all([(maps, (200, 130), coder.codec.scale.tested[0])], False)[0]
 
 
 @cache
 def noted_stream(name):
-    codec = Shrunk(ALL_CODECS[name](), 0.25)
-    stream = codec.encode(IMAGE, codec.scale.tested[0])
-    assert len(stream) > len(codec.codec.encode(codec.small(IMAGE), codec.scale.tested[0]))
+    quality = create_codec(name).scale.tested[0]
+    codec = PixelPipeline(OperatingPoint(name, quality, scale=0.25), 3)
+    [stream] = codec.encode([IMAGE])
+    assert len(stream) > len(codec.codec.encode(codec.reduce(IMAGE), quality))
     return codec, stream
 
 
@@ -68,18 +68,19 @@ def test_the_note_of_a_shrunk_images_size(name, data):
 @fuzz
 @given(data=st.data())
 def test_bundles(tmp_path, data):
-    card = Card("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
-    rung = Rung("jpeg", 30, {"compact": True, "subsampling": "4:4:4"}, 0.5)
-    Bundle(rung, PixelRule(white=4095), Framing(32, 24, (20, 20)), card, None, {}).write(tmp_path)
+    spec = ModelSpec("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
+    settings, geometry = {"compact": True, "subsampling": "4:4:4"}, ResizeCrop(32, 24, (20, 20))
+    sender = SenderSpec("jpeg", settings, 30, PixelRule(white=4095), geometry, scale=0.5)
+    Bundle(sender, spec).write(tmp_path)
     path = tmp_path / "bundle.json"
     text = path.read_text()
     path.write_bytes(data.draw(damaged_json(json.loads(text)) | damaged_text(text)))
     with only_our_error():
         sender = Sender(tmp_path)
-        card = sender.bundle.card
-        received = card.receive(sender.codec.decode(sender.encode(IMAGE.astype(np.uint16))))
-        assert np.isfinite((received - card.mean) / card.std).all()
-        assert all(isinstance(name, str) for name in (card.network, *card.classes))
+        spec = sender.bundle.spec
+        received = spec.receive(sender.pipeline.decode(sender.encode(IMAGE.astype(np.uint16))))
+        assert np.isfinite((received - spec.mean) / spec.std).all()
+        assert all(isinstance(name, str) for name in (spec.network, *spec.classes))
 
 
 @fuzz

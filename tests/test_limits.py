@@ -12,28 +12,27 @@ import pytest
 from PIL import Image
 
 from tests.detection_support import write_blank
-from vcm_lightning import images
-from vcm_lightning.card import Card
 from vcm_lightning.cli import study
 from vcm_lightning.cli.main import main
-from vcm_lightning.codecs.ladder import Rung
-from vcm_lightning.datasets.imagenet import validation_classes
-from vcm_lightning.datasets.mask_names import read_names
+from vcm_lightning.datasets.classification.imagenet import validation_classes
+from vcm_lightning.datasets.segmentation.mask_names import read_names
 from vcm_lightning.deploy import Receiver, Sender, ends
-from vcm_lightning.deploy.bundle import Bundle
+from vcm_lightning.deploy.bundle import Bundle, SenderSpec
 from vcm_lightning.errors import VcmError
-from vcm_lightning.framing import IMAGENET_FRAMING, Framing
-from vcm_lightning.images import PixelRule
+from vcm_lightning.imaging import images
+from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.imaging.resize_crop import IMAGENET_CROP, ResizeCrop
+from vcm_lightning.predictors.spec import ModelSpec
 from vcm_lightning.results.curve_file import read_curve
-from vcm_lightning.yaml_file import read_yaml
+from vcm_lightning.system.yaml_file import read_yaml
 
 DOUBLING = "a0: &a0 {x: 1}\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(20))
 
 
 @pytest.fixture
 def bundle(tmp_path):
-    card = Card("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
-    Bundle(Rung("jpeg", 30), PixelRule(), Framing(), card, None, {}).write(tmp_path)
+    spec = ModelSpec("classification", "cnn3", ("a", "b"), (32, 32), (0.5,), (0.25,))
+    Bundle(SenderSpec("jpeg", {}, 30, PixelRule(), ResizeCrop()), spec).write(tmp_path)
     return tmp_path
 
 
@@ -77,7 +76,9 @@ def test_a_studys_yaml_as_notepad_saves_it(tmp_path, monkeypatch, words):
     monkeypatch.setattr(study, "import_for_good", lambda _: SimpleNamespace(run_study=runs.append))
     words = [word.replace("FILE", str(tmp_path / "a.yaml")) for word in words]
     study.study([*words, "--epochs", "3"])
-    assert [(run.data, run.out, run.epochs) for run in runs] == [("Käfer", "2024-05-06", 3)]
+    assert [(o.data, o.out, o.epochs) for o in (run.options for run in runs)] == [
+        ("Käfer", "2024-05-06", 3)
+    ]
     (tmp_path / "a.yaml").write_text("[" * 40)
     with pytest.raises(VcmError, match="32 levels"):
         study.study(words)
@@ -86,17 +87,17 @@ def test_a_studys_yaml_as_notepad_saves_it(tmp_path, monkeypatch, words):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ('"jpeg"', '"JPEG"', "sender.codec is not one of jpeg"),
-        ('"quality": 30,', "", "sender.quality is missing"),
-        ('"grey": false', '"grey": "false"', "sender.grey is not true or false"),
-        ("0.5", "NaN", "receiver.mean is not"),
-        ("32", "20000", "receiver.input_size is not"),
+        ('"jpeg"', '"JPEG"', "'JPEG' is not one of jpeg"),
+        ('"quality": 30,', "", "missing required field `quality`"),
+        ('"grey": false', '"grey": "false"', "Expected `bool`.*sender.pixels.grey"),
+        ("0.5", "NaN", "receiver.mean"),
+        ("32", "20000", "input_size.*not a size"),
     ],
 )
 def test_a_wrong_field_of_a_bundle_is_named(bundle, old, new, message):
     path = bundle / "bundle.json"
     path.write_text(path.read_text().replace(old, new))
-    with pytest.raises(VcmError, match=rf"bundle\.json: damaged \({message}"):
+    with pytest.raises(VcmError, match=rf"bundle\.json: damaged \(.*{message}"):
         Bundle.read(bundle)
 
 
@@ -139,7 +140,7 @@ def test_an_image_is_refused_before_it_is_decoded_or_enlarged(tmp_path):
     with pytest.raises(VcmError, match=r"a\.pgm: larger than the limit"):
         PixelRule().read(tmp_path / "a.pgm")
     with pytest.raises(VcmError, match="1×3000 would be resized"):
-        IMAGENET_FRAMING.apply(np.zeros((3000, 1), np.uint8))
+        IMAGENET_CROP.apply(np.zeros((3000, 1), np.uint8))
 
 
 def test_a_large_image_comes_out_the_same_in_bands(tmp_path, monkeypatch):

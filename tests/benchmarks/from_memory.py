@@ -2,15 +2,15 @@
 
 import torch
 
-from vcm_lightning.batch import Request
 from vcm_lightning.datamodules import ClassificationData
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.models.batch import Request
+from vcm_lightning.pipelines import PRISTINE
 
 
 class FromMemory(ClassificationData):
     def train_dataloader(self):
         """One batch's pixels, already on the device, under the index of each image in turn."""
-        dataset, device = self.dataset(self._model().card), self.trainer.strategy.root_device
+        dataset, device = self.dataset(self._model().spec), self.trainer.strategy.root_device
         parts = torch.from_numpy(self.catalogue.splits["train"]).split(self.batch_size)
         loaded = {}
         for part in (parts[0], parts[-1]):

@@ -8,12 +8,12 @@ import torch
 from PIL import Image
 
 from tests.detection_support import write_shapes
-from vcm_lightning.card import Card
-from vcm_lightning.datasets.imagenet import wordnet_ids
-from vcm_lightning.hardware import on_every_core
-from vcm_lightning.networks.models import Model
-from vcm_lightning.networks.origin import Origin
-from vcm_lightning.networks.weights import NETWORK_PREFIX, stamp
+from vcm_lightning.datasets.classification.imagenet import wordnet_ids
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.networks.weights.reader import NETWORK_PREFIX, stamp
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.hardware import on_every_core
 
 CLASSES = wordnet_ids()[:10]
 SMALL_CLASSES, SMALL_SIZE = tuple("abcdefghij"), (64, 64)
@@ -59,14 +59,14 @@ def shapes(folder: Path, count: int) -> Path:
     return folder
 
 
-def weights(card: Card, path: Path) -> Model:
+def weights(spec: ModelSpec, path: Path) -> Model:
     """Writes a checkpoint of ours, and its plain state dict beside it as `.pt`."""
     torch.manual_seed(0)
-    model = Origin(card, trained=False).build().eval()
+    model = InitialModel(spec, trained=False).build().eval()
     state = {key: value.contiguous() for key, value in model.network.state_dict().items()}
     torch.save(state, path.with_suffix(".pt"))
     ours = {NETWORK_PREFIX + key: value for key, value in state.items()}
-    torch.save({"state_dict": ours, "vcm": stamp(card)}, path)
+    torch.save({"state_dict": ours, "vcm": stamp(spec)}, path)
     return model
 
 

@@ -17,18 +17,18 @@ from tests.benchmarks import inputs
 from tests.benchmarks.limits import loader_limit, matmul_rate, operations, quickest
 from tests.benchmarks.table import Row, alone, compared, not_run, scaled
 from tests.benchmarks.timing import Command, Run, timed
-from vcm_lightning.card import Card
 from vcm_lightning.codecs import create_codec
-from vcm_lightning.datasets.imagenet import wordnet_ids
-from vcm_lightning.hardware import cores_each
-from vcm_lightning.images import read_image
+from vcm_lightning.datasets.classification.imagenet import wordnet_ids
+from vcm_lightning.imaging.images import read_image
 from vcm_lightning.networks.zoo import Preprocessing
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.hardware import cores_each
 
 VCM = "-m", "vcm_lightning"
 FIT_EPOCHS = 4
 FEATURE_QPS = 22, 27, 32, 37, 42, 47
 FEATURE_HEADER_BITS = 8 * 17  # Ours alone. Our closing unit is as long as their delimiter.
-CNN3 = Card("classification", "cnn3", inputs.SMALL_CLASSES, **vars(Preprocessing((64, 64))))
+CNN3 = ModelSpec("classification", "cnn3", inputs.SMALL_CLASSES, **vars(Preprocessing((64, 64))))
 
 
 @dataclass(frozen=True)
@@ -124,8 +124,8 @@ def crops(bench: Bench) -> Iterator[Row]:
 def features(bench: Bench) -> Iterator[Row]:
     data = inputs.shapes(bench.data, bench.images)
     split = {"bridge": "emsfc_bottom_up", "channels": 64} | vars(Preprocessing(None))
-    card = Card("detection", "faster_rcnn_resnet18", ("disc", "square"), **split)
-    model = inputs.weights(card, bench.checkpoint).requires_grad_(False)
+    spec = ModelSpec("detection", "faster_rcnn_resnet18", ("disc", "square"), **split)
+    model = inputs.weights(spec, bench.checkpoint).requires_grad_(False)
     places = "--data.root", data, "--model.weights", bench.checkpoint
     plain, ours = bench.in_turn(
         _script("plain_features", data, bench.checkpoint.with_suffix(".pt")),
@@ -138,10 +138,16 @@ def features(bench: Bench) -> Iterator[Row]:
     for qp, count in _bits_in(ours[0].out).items():
         _require_same(bits[qp], count, tolerance=0.02)
     images = [read_image(path) for path in sorted(data.rglob("*.png"))[:8]]
-    sent, size, coder = list(map(model.send, images)), (200, 200), model.coder(create_codec("vvc"))
+    sent, size, coder = (
+        [model.features(x).maps for x in images],
+        (200, 200),
+        model.coder(create_codec("vvc")),
+    )
     jobs = [(maps, size, qp) for maps in sent for qp in FEATURE_QPS]
     coding = quickest(lambda: coder.encode_all(jobs, cache=False), 1) / len(sent) / cores_each()
-    needed = operations(lambda: model.receive([model.send(images[0])] * len(FEATURE_QPS), size))
+    needed = operations(
+        lambda: model.receive([model.features(images[0]).maps] * len(FEATURE_QPS), size)
+    )
     limit = bench.images * (coding + needed / matmul_rate("float32"))
     yield compared(
         "Features through VVC at six QPs", bench.images, plain, ours, limit, "Bits within 2%"
@@ -188,8 +194,8 @@ def _script(name: str, *arguments: object) -> Command:
 
 def _classifier(network: str, bench: Bench) -> tuple[int, int]:
     """Writes its weights. Gives the operations for an image: of a test, and of a training step."""
-    card = Card("classification", network, wordnet_ids(), **vars(Preprocessing((224, 224))))
-    model, image = inputs.weights(card, bench.checkpoint), torch.zeros(1, 224, 224, 3)
+    spec = ModelSpec("classification", network, wordnet_ids(), **vars(Preprocessing((224, 224))))
+    model, image = inputs.weights(spec, bench.checkpoint), torch.zeros(1, 224, 224, 3)
     return operations(lambda: model(image)), operations(lambda: model(image).sum().backward())
 
 

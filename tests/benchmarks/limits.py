@@ -10,7 +10,7 @@ import torch
 from PIL import Image
 from torch.utils.flop_counter import FlopCounterMode
 
-from vcm_lightning.hardware import cores_each
+from vcm_lightning.system.hardware import cores_each
 from vcm_lightning.training.machine import fastest_precision
 
 GPU = torch.cuda.is_available()

@@ -15,8 +15,8 @@ import torch
 from PIL import Image
 
 from tests.benchmarks.plain_feed import as_input
-from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet18
-from vcm_lightning.networks.msfc import BRIDGES
+from vcm_lightning.networks.detection.faster_rcnn import faster_rcnn_resnet18
+from vcm_lightning.networks.detection.msfc import BRIDGES
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SETTINGS = (

@@ -14,7 +14,7 @@ import torch
 from tests.benchmarks import jobs
 from tests.benchmarks.limits import GPU, NUMBERS, matmul_rate
 from tests.benchmarks.table import HEADER, RULE
-from vcm_lightning.hardware import cores_each
+from vcm_lightning.system.hardware import cores_each
 
 # Each job's images on a CPU, and with a GPU. The first take about 25 minutes on two cores.
 IMAGES = {

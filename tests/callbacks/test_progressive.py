@@ -6,7 +6,7 @@ import pytest
 import torch
 from lightning.pytorch.callbacks import EarlyStopping
 
-from tests.support import pillow_jpeg, quiet_trainer, vcm, weights_in
+from tests.support import jpegs, pillow_jpeg, quiet_trainer, vcm, weights_in
 from vcm_lightning.callbacks import ProgressiveDistortion
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.tasks import Classification
@@ -80,7 +80,7 @@ def test_testing_the_last_checkpoint_uses_each_qualitys_own_weights(defects, who
     task, data = Classification(weights=whole / "last.ckpt"), ClassificationData(defects)
     quiet_trainer(tmp_path).test(task, data, verbose=False)
     for tested, kept in ((30, 20), (20, 20), (10, 10), (5, 5)):
-        ours = task.model_for(tested).state_dict(prefix="model.")
+        ours = task.model_for(*jpegs(tested)).state_dict(prefix="model.")
         torch.testing.assert_close(ours, weights_in(whole / f"quality-{kept}.ckpt"), rtol=0, atol=0)
 
 

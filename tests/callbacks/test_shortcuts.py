@@ -7,7 +7,7 @@ from lightning import Callback
 from tests.support import quiet_trainer
 from vcm_lightning.callbacks import Pictures
 from vcm_lightning.datamodules import ClassificationData
-from vcm_lightning.networks import inference
+from vcm_lightning.networks.inference import fixed as inference
 from vcm_lightning.tasks import Classification, base
 
 

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from lightning import Callback
 from PIL import Image
 
-from tests.support import TinyNetwork, pillow_jpeg, quiet_trainer, vcm
+from tests.support import TinyNetwork, jpegs, pillow_jpeg, quiet_trainer, vcm
 from vcm_lightning.callbacks import ProgressiveDistortion, Stability, TeacherKL
 from vcm_lightning.datamodules import Augmentation, ClassificationData
 from vcm_lightning.networks.cnn3 import Cnn3
@@ -117,11 +117,11 @@ def test_a_teacher_that_knows_nothing_is_refused(defects, tmp_path):
 
 
 def test_stability_is_the_divergence_under_noise_and_leaves_batchnorm_alone(defects, trained):
-    from vcm_lightning.batch import Request
+    from vcm_lightning.models.batch import Request
 
     data = ClassificationData(defects)
     model = Classification(weights=trained).options.resolve(data.catalogue).build()
-    batch = data.dataset(model.card).load([Request(index, (-1,)) for index in range(8)])
+    batch = data.dataset(model.spec).load([Request(index, jpegs(-1)) for index in range(8)])
     logits = model(batch.images[0])
     reference = copy.deepcopy(model).eval()
     torch.manual_seed(0)

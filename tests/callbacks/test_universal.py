@@ -5,11 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import pillow_jpeg, quiet_trainer, vcm, weights_in
+from tests.support import by_quality, pillow_jpeg, quiet_trainer, vcm, weights_in
 from vcm_lightning.datamodules import ClassificationData
-from vcm_lightning.metrics.outcome_file import load_outcomes
-from vcm_lightning.networks.weights import read_weights
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.networks.weights.reader import read_weights
+from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.tasks import Classification
 
 QUALITIES = 60, 3
@@ -54,7 +53,7 @@ def test_a_test_uses_each_qualitys_statistics(last, defects, tmp_path):
             *("test --data.qualities [60,3] --ckpt_path", tmp_path / "edited.ckpt"),
             *("--data.root", defects, "--trainer.default_root_dir", tmp_path / name),
         ).succeeded()
-        outcomes = load_outcomes(next((tmp_path / name).rglob("test.npz")))
+        outcomes = by_quality(next((tmp_path / name).rglob("test.npz")))
         return [outcomes[quality].loss for quality in QUALITIES]
 
     checkpoint = torch.load(last)
@@ -70,7 +69,7 @@ def test_statistics_serve_only_the_codec_that_they_were_measured_for(last, defec
     trainer = quiet_trainer(last.parent)
     with pytest.warns(match="are for jpeg, so avc meets the final weights"):
         trainer.test(task, data, verbose=False)
-    assert task.model_for(3) is task.model_for(50) is task.model
+    assert all(task.model_for(point) is task.model for point in data.tested)
     # JPEG's best is its highest number, and AVC's its lowest.
     statistics = read_weights(last).statistics[60]
     pristine = task.model_for(PRISTINE).network.state_dict()

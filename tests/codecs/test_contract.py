@@ -18,7 +18,7 @@ from PIL import Image
 
 from vcm_lightning.codecs import CODECS, Vvc, create_codec
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import with_planes
+from vcm_lightning.imaging.images import with_planes
 
 
 @pytest.fixture(scope="module", params=CODECS)
@@ -150,7 +150,7 @@ def test_damage_raises_only_our_error(codec, stream):
 
 
 def test_pictures_over_the_limit_are_refused(codec, stream, monkeypatch):
-    monkeypatch.setattr("vcm_lightning.images.MAX_PIXELS", 1000)
+    monkeypatch.setattr("vcm_lightning.imaging.images.MAX_PIXELS", 1000)
     with pytest.raises(VcmError, match="larger than the limit"):
         codec.decode(stream)
 

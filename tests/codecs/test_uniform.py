@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcm_lightning.codecs import ALL_CODECS, CODECS, Jpeg, Uniform, Vvc, create_codec
+from vcm_lightning.codecs import CODECS, Jpeg, Uniform, Vvc, create_codec
 from vcm_lightning.errors import VcmError
 
 
@@ -23,7 +23,7 @@ def test_the_bytes_are_as_documented():
 
 
 def test_it_is_not_offered_for_images(photo):
-    assert ALL_CODECS.keys() - CODECS.keys() == {"uniform"}
+    assert "uniform" not in CODECS
     with pytest.raises(VcmError, match="cannot code images"):
         create_codec("uniform").encode(photo, 8)
 

@@ -10,7 +10,7 @@ import pytest
 from vcm_lightning.codecs import Avc, Hevc, Vvc, annexb, create_codec, video, x26x
 from vcm_lightning.codecs.planes import Layout, Source
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import with_planes
+from vcm_lightning.imaging.images import with_planes
 
 RAMP = np.linspace(0, 1023, 32 * 32).round().astype(np.uint16).reshape(32, 32)
 

@@ -9,9 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from tests.support import pillow_jpeg, quiet_trainer
-from vcm_lightning.batch import FRESH_VIEW, Request
-from vcm_lightning.card import Card
+from tests.support import jpegs, pillow_jpeg, quiet_trainer
 from vcm_lightning.codecs import Jpeg
 from vcm_lightning.datamodules import Augmentation, ClassificationData, loaders
 from vcm_lightning.datamodules.samplers import EvaluationSampler, TrainingSampler
@@ -19,10 +17,12 @@ from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
 from vcm_lightning.datasets.listing import Boxes
 from vcm_lightning.datasets.synthetic import DEFECTS
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import PixelRule
-from vcm_lightning.qualities import PRISTINE, training_qualities
+from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.models.batch import FRESH_VIEW, Request
+from vcm_lightning.pipelines.qualities import training_qualities
+from vcm_lightning.predictors.spec import ModelSpec
 
-CARD = Card("classification", "cnn3", DEFECTS, (48, 48), (0.5,), (0.25,))
+CARD = ModelSpec("classification", "cnn3", DEFECTS, (48, 48), (0.5,), (0.25,))
 
 CLASS = ClassTarget(np.array(0))
 
@@ -30,7 +30,7 @@ CLASS = ClassTarget(np.array(0))
 @pytest.mark.parametrize("threads", [1, 3])
 def test_pixels_and_bits_are_pillows(defects, threads):
     data = ClassificationData(defects)
-    batch = data.dataset(CARD, threads).load([Request(i, (30, 5, PRISTINE)) for i in range(7)])
+    batch = data.dataset(CARD, threads).load([Request(i, jpegs(30, 5, -1)) for i in range(7)])
     for place, sample in enumerate(data.catalogue.listing.samples[:7]):
         for version, quality in enumerate((30, 5)):
             pixels, bits = pillow_jpeg(sample.path, quality)
@@ -41,7 +41,7 @@ def test_pixels_and_bits_are_pillows(defects, threads):
 
 def test_the_codec_comes_between_the_senders_resize_and_the_receivers(defects, tmp_path):
     data = ClassificationData(defects, send_size=24)
-    batch = data.dataset(replace(CARD, input_size=(60, 60)))[Request(0, (20,))]
+    batch = data.dataset(replace(CARD, input_size=(60, 60)))[Request(0, jpegs(20))]
     source = Image.open(data.catalogue.listing.samples[0].path)
     source.resize((24, 24), Image.BILINEAR).save(tmp_path / "sent.png")
     pixels, bits = pillow_jpeg(tmp_path / "sent.png", 20)
@@ -52,7 +52,7 @@ def test_the_codec_comes_between_the_senders_resize_and_the_receivers(defects, t
 
 def test_labels_follow_the_models_class_order(defects):
     dataset = ClassificationData(defects).dataset(replace(CARD, classes=DEFECTS[::-1]))
-    assert dataset[Request(0, (PRISTINE,))].targets.item() == 3
+    assert dataset[Request(0, jpegs(-1))].targets.item() == 3
 
 
 def test_a_file_is_decoded_once_until_it_changes(defects, tmp_path, monkeypatch):
@@ -62,7 +62,7 @@ def test_a_file_is_decoded_once_until_it_changes(defects, tmp_path, monkeypatch)
     monkeypatch.setattr(PixelRule, "read", lambda *args: reads.append(args) or read(*args))
 
     def first_pixel():
-        return ClassificationData(root).dataset(CARD)[Request(0, (30, PRISTINE))].images[1].max()
+        return ClassificationData(root).dataset(CARD)[Request(0, jpegs(30, -1))].images[1].max()
 
     assert (first_pixel(), first_pixel(), len(reads)) == (3, 3, 1)
     Image.new("L", (48, 48), 9).save(root / "crazing" / "crazing_0.png")
@@ -74,13 +74,13 @@ def test_a_file_is_decoded_once_until_it_changes(defects, tmp_path, monkeypatch)
     [(7, [7]), ([9, 3], [9, 3]), ("5..7", [5, 6, 7]), ("high", [96]), ("mixed", range(5, 71))],
 )
 def test_ways_to_name_the_training_quality(chosen, expected):
-    assert training_qualities(chosen, Jpeg(), ()) == tuple(expected)
+    assert training_qualities(chosen, Jpeg()) == list(expected)
 
 
 @pytest.mark.parametrize("chosen", [0, -1, 101, "5..200", "best", []])
 def test_a_quality_that_is_none_is_refused(chosen):
     with pytest.raises(VcmError, match="quality"):
-        training_qualities(chosen, Jpeg(), ())
+        training_qualities(chosen, Jpeg())
 
 
 @given(st.integers(1, 30), st.integers(1, 4), st.sampled_from([1, 3]))
@@ -90,7 +90,7 @@ def test_the_ranks_together_see_what_one_rank_sees(count, ranks, repeats):
         return Counter(r for n in range(ranks) for r in TrainingSampler(*arguments, n) if r.counted)
 
     assert seen(ranks) == seen(1)
-    assert len({(request.image, request.qualities) for request in seen(1)}) == count * repeats
+    assert len({(request.image, request.points) for request in seen(1)}) == count * repeats
     samplers = [EvaluationSampler(np.arange(count), lambda: (5,), ranks, n) for n in range(ranks)]
     assert sorted(r.image for s in samplers for r in s if r.counted) == list(range(count))
     assert len({len(list(sampler)) for sampler in samplers}) == 1
@@ -142,7 +142,7 @@ def test_the_sharp_share_is_left_unresampled():
 def test_workers_keep_no_more_batches_waiting_than_the_limit(defects, monkeypatch):
     data = ClassificationData(defects, batch_size=1)
     data.trainer = quiet_trainer(defects)
-    monkeypatch.setattr(data, "_model", lambda: SimpleNamespace(card=CARD))
+    monkeypatch.setattr(data, "_model", lambda: SimpleNamespace(spec=CARD))
     monkeypatch.setattr(loaders.Loaders, "on_cpu", False)
     monkeypatch.setattr(loaders, "cores_each", lambda ranks: 64)
     assert data.train_dataloader().num_workers == 16

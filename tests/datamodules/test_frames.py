@@ -9,19 +9,20 @@ import torch
 from PIL import Image
 from torch.utils.data import DataLoader
 
-from vcm_lightning import images, slots
-from vcm_lightning.batch import Request
-from vcm_lightning.card import Card
+from tests.support import jpegs
 from vcm_lightning.codecs import Jpeg, create_codec
 from vcm_lightning.datamodules import Augmentation, ClassificationData, SegmentationData, dataset
-from vcm_lightning.datamodules.parcels import ship
+from vcm_lightning.datamodules.shared_memory import through_shared_memory
 from vcm_lightning.datasets import survey
-from vcm_lightning.hardware import START_METHOD
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.imaging import images
+from vcm_lightning.models.batch import Request
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system import slots
+from vcm_lightning.system.hardware import START_METHOD
 
-CARD = Card("classification", "cnn3", ("a", "b"), (40, 30), (0.5,) * 3, (0.25,) * 3)
+CARD = ModelSpec("classification", "cnn3", ("a", "b"), (40, 30), (0.5,) * 3, (0.25,) * 3)
 SCENES = replace(CARD, classes=("red", "green", "blue"), input_size=None)
-EVERY = [Request(index, (30, PRISTINE)) for index in range(8)]
+EVERY = [Request(index, jpegs(30, -1)) for index in range(8)]
 OPEN_FILES = Path("/proc/self/fd")
 
 
@@ -41,7 +42,8 @@ def photographs(tmp_path, monkeypatch):
 
 
 def assert_same(first, second):
-    torch.testing.assert_close(first[:-1], second[:-1], rtol=0, atol=0)
+    torch.testing.assert_close(first[:-2], second[:-2], rtol=0, atol=0)
+    assert first.points == second.points
 
 
 @pytest.mark.parametrize("options", [{}, {"send_size": 64}, {"grey": True}])
@@ -76,8 +78,8 @@ def test_a_changed_mask_is_noticed_though_its_image_is_the_same(tmp_path):
             if kind == "masks" or not (tmp_path / kind).exists():
                 (tmp_path / kind).mkdir(exist_ok=True)
                 Image.fromarray(pixels).save(tmp_path / kind / "0.png")
-        card = replace(SCENES, classes=("0", "1"))
-        return SegmentationData(tmp_path).dataset(card)[EVERY[0]].targets.ravel().tolist()
+        spec = replace(SCENES, classes=("0", "1"))
+        return SegmentationData(tmp_path).dataset(spec)[EVERY[0]].targets.ravel().tolist()
 
     assert (seen([0, 1]), seen([1, 0])) == ([0, 1], [1, 0])
 
@@ -100,10 +102,10 @@ def test_a_crop_reads_only_its_rows(scenes, tmp_path, monkeypatch, order):
 
 def test_large_images_are_coded_a_few_at_a_time(photographs, monkeypatch):
     coded = ClassificationData(photographs).dataset(CARD)
-    together, runs, encode = coded.load(EVERY), [], dataset.encode_all
+    together, runs, encode = coded.load(EVERY), [], dataset.deliver
     monkeypatch.setattr(dataset, "MOST_PIXELS_AT_ONCE", 30_000)
     monkeypatch.setattr(
-        dataset, "encode_all", lambda *args, cache: runs.append(len(args[1])) or encode(*args)
+        dataset, "deliver", lambda jobs, cache: runs.append(len(jobs) // 2) or encode(jobs)
     )
     assert_same(coded.load(EVERY), together)
     assert runs == [3, 3, 2]
@@ -117,11 +119,12 @@ class Inverting(Jpeg):
 @pytest.mark.parametrize("codec", ["jpeg", "webp", Inverting()])
 @pytest.mark.parametrize(("grey", "planes"), [(False, 3), (False, 1), (True, 3)])
 def test_the_network_sees_what_a_receiver_would(photographs, codec, grey, planes):
-    card, codec = replace(CARD, mean=(0.5,) * planes, std=(0.5,) * planes), create_codec(codec)
+    spec, codec = replace(CARD, mean=(0.5,) * planes, std=(0.5,) * planes), create_codec(codec)
     rule = images.PixelRule(grey)
     decoded = codec.decode(codec.encode(rule.read(photographs / "a" / "0.png"), 30))
-    batch = ClassificationData(photographs, codec, grey=grey).dataset(card)[EVERY[0]]
-    expected = card.receive(images.with_planes(decoded, rule.planes))
+    data = ClassificationData(photographs, codec, grey=grey)
+    batch = data.dataset(spec)[Request(0, (data.point_at(30),))]
+    expected = spec.receive(images.with_planes(decoded, rule.planes))
     assert np.array_equal(batch.images[0, 0], expected)
 
 
@@ -130,7 +133,9 @@ def test_a_batch_from_a_worker_is_the_same_and_its_small_parts_hold_no_memory(ph
     coded = ClassificationData(photographs).dataset(replace(CARD, input_size=(99, 99)))
     kept = []
     worker = {"num_workers": 1, "multiprocessing_context": START_METHOD}
-    for batch in DataLoader(coded, 8, sampler=EVERY * 30, collate_fn=ship, **worker):
+    for batch in DataLoader(
+        coded, 8, sampler=EVERY * 30, collate_fn=through_shared_memory, **worker
+    ):
         assert_same(batch, coded.load(EVERY))
         batch.images[0] = 0
         kept.append((batch.bits, len(list(OPEN_FILES.iterdir()))))

@@ -3,10 +3,10 @@ import pytest
 from PIL import ExifTags, Image, PngImagePlugin
 
 from tests.detection_support import write_blank, write_shapes, write_voc
-from vcm_lightning.datasets.box_classes import COCO_CLASSES, choose_classes
 from vcm_lightning.datasets.detection import DetectionFolders
+from vcm_lightning.datasets.detection.box_classes import COCO_CLASSES, choose_classes
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import read_image
+from vcm_lightning.imaging.images import read_image
 
 CAT = ("cat", 3, 5, 20, 10)
 

@@ -11,8 +11,8 @@ from PIL import Image
 from tests.detection_support import write_blank
 from tests.fuzzing import damaged_json, damaged_text, fuzz, only_our_error
 from vcm_lightning.datasets.detection import DetectionFolders
+from vcm_lightning.datasets.detection.voc import TEXT_MARK
 from vcm_lightning.datasets.segmentation import SegmentationFolders
-from vcm_lightning.datasets.voc import TEXT_MARK
 
 COCO = {
     "images": [{"id": 7, "file_name": "a.png", "width": 40, "height": 30}],

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import ExifTags, Image
 
-from vcm_lightning.datasets import masks as mask_files
 from vcm_lightning.datasets.segmentation import SegmentationFolders
+from vcm_lightning.datasets.segmentation import masks as mask_files
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import read_image
+from vcm_lightning.imaging.images import read_image
 
 BLACK, WHITE, RED, GREEN = (0, 0, 0), (255, 255, 255), (128, 0, 0), (0, 128, 0)
 

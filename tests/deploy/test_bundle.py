@@ -12,11 +12,10 @@ import pytest
 import torch
 from PIL import Image
 
-from tests.support import results, vcm
+from tests.support import by_quality, results, vcm
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.errors import VcmError
-from vcm_lightning.metrics.outcome_file import load_outcomes
 
 
 def sweep(defects, trained, folder, *options):
@@ -56,12 +55,12 @@ def deliver(study, bundle, images, folder, quality):
 
 def test_the_field_gives_the_studys_figures_and_onnxruntime_agrees(study, bundle, tested, tmp_path):
     lines = deliver(study, bundle, tested, tmp_path, "20")
-    card = json.loads((bundle / "bundle.json").read_text())["receiver"]
-    images = [Image.open(line["file"]).resize(card["input_size"], Image.BILINEAR) for line in lines]
-    inputs = (np.stack(images)[:, None] / 255 - card["mean"]) / card["std"]
+    spec = json.loads((bundle / "bundle.json").read_text())["receiver"]
+    images = [Image.open(line["file"]).resize(spec["input_size"], Image.BILINEAR) for line in lines]
+    inputs = (np.stack(images)[:, None] / 255 - spec["mean"]) / spec["std"]
     session = onnxruntime.InferenceSession(bundle / "model.onnx")
     [logits] = session.run(None, {"images": inputs.astype(np.float32)})
-    assert [card["classes"][i] for i in logits.argmax(1)] == [line["prediction"] for line in lines]
+    assert [spec["classes"][i] for i in logits.argmax(1)] == [line["prediction"] for line in lines]
 
 
 def test_a_vvc_bundle(defects, trained, tested, tmp_path):
@@ -79,7 +78,7 @@ def test_a_bfloat16_study_is_measured_again_in_float32(study, defects, trained, 
     [again] = rough.glob("runs/baseline/*/float32-20")
     assert "precision: 32-true" in (again / "test.yaml").read_text()
     [exact] = study.glob("runs/baseline/*/test.npz")
-    assert load_outcomes(again / "test.npz")[20].rows() == load_outcomes(exact)[20].rows()
+    assert by_quality(again / "test.npz")[20].rows() == by_quality(exact)[20].rows()
 
 
 def test_the_python_api_takes_files_and_arrays(bundle, tested):

@@ -9,7 +9,7 @@ import pytest
 
 from tests.formats.write_sample import MAPS, RAMP, coder
 from tests.support import results, vcm
-from vcm_lightning.codecs import ALL_CODECS, CODECS
+from vcm_lightning.codecs import CODECS, create_codec
 
 
 @pytest.fixture(params=["0.2.0", "0.3.0"])
@@ -42,7 +42,7 @@ def test_streams_decode(inside_the_sample):
         decoded = kind().decode(Path("streams", name).read_bytes())
         assert np.abs(decoded.astype(int) - RAMP).mean() < 3, name
     for name in ("vvc", "uniform"):
-        [maps], size = coder(ALL_CODECS[name]()).decode(Path(f"streams/{name}.vcf").read_bytes())
+        [maps], size = coder(create_codec(name)).decode(Path(f"streams/{name}.vcf").read_bytes())
         assert size == (160, 130) and np.abs(maps - MAPS).max() < 0.05
 
 

@@ -8,10 +8,11 @@ from hypothesis import strategies as st
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from tests.support import by_quality, jpegs
 from vcm_lightning.datasets.listing import Boxes
 from vcm_lightning.metrics import precision
 from vcm_lightning.metrics.detections import DetectionOutcome
-from vcm_lightning.metrics.outcome_file import load_outcomes, save_outcomes
+from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.metrics.scores import SCORINGS, TITLES
 
 METRICS = list(SCORINGS["detection"].metrics)
@@ -29,7 +30,7 @@ def judge(found, truths):
     """`found` has each image's rows of (corners, score, class). Positions have gaps."""
     images, ones = 3 * np.arange(len(truths)) + 1, np.ones(len(truths), int)
     rows = [(image, *row) for image, own in zip(images, found, strict=True) for row in own]
-    return DetectionOutcome.judge(tuple("abc"), 10, images, ones, ones, -ones, rows, truths)
+    return DetectionOutcome.judge(tuple("abc"), *jpegs(10), images, ones, ones, -ones, rows, truths)
 
 
 def ranked(*corners):
@@ -152,7 +153,7 @@ def test_only_and_files_keep_the_scores(tmp_path):
     found, truths = scene(2, most=30)
     outcome = judge(found, truths)
     save_outcomes(tmp_path / "test.npz", [outcome])
-    loaded = load_outcomes(tmp_path / "test.npz")[10]
+    loaded = by_quality(tmp_path / "test.npz")[10]
     np.testing.assert_array_equal(loaded.detections, outcome.detections)
     assert loaded.rows() == outcome.rows()
     part = loaded.only(outcome.images[2:]).scores()

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 from torchmetrics.functional import classification as theirs
 
+from tests.support import by_quality, jpegs
 from vcm_lightning.metrics.fidelity import fidelity_matrices
-from vcm_lightning.metrics.outcome_file import load_outcomes, save_outcomes
+from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
 
 PAIRS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=60)
@@ -16,7 +17,7 @@ PAIRS = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, ma
 def outcome(task, pairs):
     images, ones = np.arange(len(pairs)), np.ones(len(pairs), int)
     confusions = np.column_stack([images, pairs, ones])
-    return Outcome(task, tuple("abcd"), 10, images, 100 * ones, 8 * ones, -ones, confusions)
+    return Outcome(task, tuple("abcd"), *jpegs(10), images, 100 * ones, 8 * ones, -ones, confusions)
 
 
 @given(PAIRS)
@@ -47,7 +48,7 @@ def test_classes_that_the_data_lacks_stay_out_of_the_mean():
 def test_outcomes_survive_their_file(tmp_path):
     before = outcome("segmentation", [(0, 0), (1, 2)])
     save_outcomes(tmp_path / "test.npz", [before])
-    assert load_outcomes(tmp_path / "test.npz")[10].rows() == before.rows()
+    assert by_quality(tmp_path / "test.npz")[10].rows() == before.rows()
 
 
 @pytest.mark.parametrize("planes", [(), (3,)])

@@ -7,7 +7,7 @@ import torch
 
 from tests.networks.test_mmseg import Call
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.checkpoint_file import load_checkpoint
+from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
 
 VALUES = np.arange(-3, 3, dtype=np.float32).reshape(2, 3) / 7
 

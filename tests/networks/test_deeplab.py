@@ -4,13 +4,13 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from vcm_lightning.card import Card
 from vcm_lightning.networks.deeplab import (
     ImagePool,
     deeplabv3plus_resnet18,
     deeplabv3plus_resnet50,
 )
 from vcm_lightning.networks.onnx import export_onnx
+from vcm_lightning.predictors.spec import ModelSpec
 
 
 @pytest.fixture(scope="module")
@@ -91,8 +91,8 @@ def test_resnet50_has_the_strides_and_dilations_that_weights_cannot_show(resnet5
 
 
 def test_exports_for_any_height_and_width(resnet18):
-    card = Card("segmentation", "deeplabv3plus_resnet18", ("a",), None, (0.0,) * 3, (1.0,) * 3)
-    session = onnxruntime.InferenceSession(export_onnx(resnet18, card))
+    spec = ModelSpec("segmentation", "deeplabv3plus_resnet18", ("a",), None, (0.0,) * 3, (1.0,) * 3)
+    session = onnxruntime.InferenceSession(export_onnx(resnet18, spec))
     images = torch.randn(1, 3, 75, 50)
     [logits] = session.run(None, {"images": images.numpy()})
     torch.testing.assert_close(torch.tensor(logits), resnet18(images), rtol=1e-3, atol=1e-4)

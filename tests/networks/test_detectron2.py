@@ -6,11 +6,11 @@ import pytest
 import torch
 from PIL import Image
 
-from vcm_lightning.card import Card
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks import detectron2
-from vcm_lightning.networks.origin import Origin
-from vcm_lightning.networks.weights import read_weights
+from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.networks.detection import detectron2
+from vcm_lightning.networks.weights.reader import read_weights
+from vcm_lightning.predictors.spec import ModelSpec
 
 SHALLOW = 1, 1, 1, 1
 # What Detectron2 0.6's DefaultPredictor gave for `shallow_weights` and `picture`, with one block
@@ -107,8 +107,8 @@ def test_gives_what_detectron2_gave(tmp_path, shallow):
     path = tmp_path / "model_final.pkl"
     path.write_bytes(pickle.dumps({"model": shallow_weights(), "__author__": "Someone"}, 4))
     weights = read_weights(path)
-    card = Card(**weights.stated, classes=("a", "b", "c"))
-    model = Origin(card, True, weights=weights).build().eval()
+    spec = ModelSpec(**weights.stated, classes=("a", "b", "c"))
+    model = InitialModel(spec, True, weights=weights).build().eval()
     sizes = [picture().shape[1::-1]]
     pyramid = model.pyramid(torch.tensor(picture())[None], sizes)
     np.testing.assert_allclose([level[0, :4, -2, -2] for level in pyramid], PYRAMID, atol=1e-3)
@@ -120,10 +120,10 @@ def test_gives_what_detectron2_gave(tmp_path, shallow):
 
 def test_the_published_layout_states_its_whole_card(tmp_path):
     stated = read_weights(saved(tmp_path / "x101.pth", their_shapes((3, 4, 23, 3)))).stated
-    card = Card(**stated)
-    assert (card.task, card.network) == ("detection", "faster_rcnn_resnext101")
-    assert card.input_size is None
-    assert (len(card.classes), card.classes[0], card.classes[11]) == (80, "person", "stop sign")
+    spec = ModelSpec(**stated)
+    assert (spec.task, spec.network) == ("detection", "faster_rcnn_resnext101")
+    assert spec.input_size is None
+    assert (len(spec.classes), spec.classes[0], spec.classes[11]) == (80, "person", "stop sign")
 
 
 def test_norms_without_statistics_only_scale_and_shift(tmp_path, shallow):

@@ -3,9 +3,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from vcm_lightning.card import Card
-from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet50
-from vcm_lightning.networks.origin import Origin
+from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.networks.detection.faster_rcnn import faster_rcnn_resnet50
+from vcm_lightning.predictors.spec import ModelSpec
 
 
 def test_autocast_leaves_proposals_their_precision():
@@ -23,8 +23,8 @@ def test_autocast_leaves_proposals_their_precision():
 
 
 def test_what_is_sent_does_not_depend_on_the_threads():
-    card = Card("detection", "faster_rcnn_resnet18", ("a",), None, (0.5,) * 3, (0.2,) * 3)
-    model = Origin(replace(card, bridge="emsfc", channels=64), trained=False).build().eval()
+    spec = ModelSpec("detection", "faster_rcnn_resnet18", ("a",), None, (0.5,) * 3, (0.2,) * 3)
+    model = InitialModel(replace(spec, bridge="emsfc", channels=64), trained=False).build().eval()
     image, sent = np.random.default_rng(0).integers(256, size=(200, 200), dtype=np.uint8), []
     usual = torch.get_num_threads()
     try:

@@ -4,18 +4,18 @@ import pickle
 import pytest
 import timm
 import torch
-import torch.nn.functional as F
 from torch import nn
 
-from vcm_lightning.card import Card
-from vcm_lightning.networks import onednn, winograd
+from vcm_lightning.compat.torch import has_onednn
+from vcm_lightning.models.base import Classifier
 from vcm_lightning.networks.cnn3 import Cnn3
 from vcm_lightning.networks.deeplab import deeplabv3plus_resnet18
-from vcm_lightning.networks.fusion import FusedConv
-from vcm_lightning.networks.inference import inference_copy
-from vcm_lightning.networks.models import Classifier
+from vcm_lightning.networks.inference import winograd
+from vcm_lightning.networks.inference.convolutions import FastConv
+from vcm_lightning.networks.inference.fixed import inference_copy
+from vcm_lightning.predictors.spec import ModelSpec
 
-needs_onednn = pytest.mark.skipif(not onednn.available(), reason="oneDNN on x86")
+needs_onednn = pytest.mark.skipif(not has_onednn(), reason="oneDNN on x86")
 
 
 @pytest.fixture(autouse=True)
@@ -52,8 +52,7 @@ class Wired(nn.Module):
     def __init__(self, wiring):
         super().__init__()
         self.wiring = wiring
-        self.a, self.b, self.c = (nn.Conv2d(3, 3, 3, padding=1) for _ in range(3))
-        self.whole = nn.Conv2d(3, 3, 32)
+        self.a, self.b = (nn.Conv2d(3, 3, 3, padding=1) for _ in range(2))
         self.mirrored = nn.Conv2d(3, 3, 3, padding=1, padding_mode="reflect")
         self.same = nn.Conv2d(3, 3, 3, padding="same")
         self.norm, self.other_norm = nn.BatchNorm2d(3), nn.BatchNorm2d(3)
@@ -83,9 +82,9 @@ def test_a_copy_without_norms_gives_the_same_logits_at_any_size(build, norms_lef
 
 
 @needs_onednn
-def test_a_residual_network_keeps_no_relu_of_its_own_but_after_the_pooled_shortcut():
+def test_torchs_private_convolution_still_works():
     fast = inference_copy(settled(timm.create_model("resnet18")), images())
-    assert (len(layers(fast, FusedConv)), len(layers(fast, nn.ReLU))) == (20, 2)
+    assert len(layers(fast, FastConv)) == 20
 
 
 @pytest.mark.parametrize(
@@ -93,14 +92,6 @@ def test_a_residual_network_keeps_no_relu_of_its_own_but_after_the_pooled_shortc
     [
         lambda m, x: m.norm(m.a(x)) * m.other_norm(m.a(x)),
         lambda m, x: m.norm(y := m.a(x)) * y,
-        lambda m, x: F.relu(y := m.a(x)) * y,
-        lambda m, x: m.a(x).relu() + m.b(x).relu(),
-        lambda m, x: (m.b(y := m.a(x)) + y).relu(),
-        lambda m, x: (m.b(x) + (y := m.a(x))) * m.c(y),
-        lambda m, x: ((y := m.a(x))[:, :1], m.b(x) + y)[0] * 2,
-        lambda m, x: (m.a(x) + m.b(x)) + m.c(x),
-        lambda m, x: (m.a(x) + m.whole(x)).relu() * (m.whole(x) + m.a(x)),
-        lambda m, x: m.a(x) + x + 1,
         lambda m, x: m.batchwise(m.a(x)),
         lambda m, x: m.norm(m.mirrored(x)).relu() + m.same(x),
     ],
@@ -144,7 +135,7 @@ def test_a_copy_follows_autocast():
     network, inputs = settled(Cnn3(4)), images()
     with torch.autocast("cpu", torch.bfloat16):
         fast = inference_copy(network, inputs)
-        assert fast is not network and not layers(fast, FusedConv)
+        assert fast is not network and not layers(fast, FastConv)
         assert_close(fast(inputs), network(inputs), 0.03)
 
 
@@ -154,14 +145,13 @@ def test_winograd_is_the_convolution(height, width, bias):
     conv = nn.Conv2d(128, 136, 3, padding=1, bias=bias).to(memory_format=torch.channels_last)
     assert winograd.pays(conv, height, width)
     fast = winograd.WinogradConv(conv)
-    inputs, residual = images(2, height, width, 128), images(2, height, width, 136)
-    assert_close(fast(inputs, None, False), conv(inputs))
-    assert_close(fast(inputs, residual.clone(), True), (conv(inputs) + residual).relu())
+    inputs = images(2, height, width, 128)
+    assert_close(fast(inputs), conv(inputs))
 
 
 def test_fixed_weights_leave_training_state_dicts_and_pickles_alone():
-    card = Card("classification", "cnn3", tuple("abcd"), (32, 32), (0.5,) * 3, (0.25,) * 3)
-    model, pixels = Classifier(settled(Cnn3(4)), card).eval(), torch.rand(2, 32, 32, 3) * 255
+    spec = ModelSpec("classification", "cnn3", tuple("abcd"), (32, 32), (0.5,) * 3, (0.25,) * 3)
+    model, pixels = Classifier(settled(Cnn3(4)), spec).eval(), torch.rand(2, 32, 32, 3) * 255
     names, before = list(model.state_dict()), model.fix_weights()(pixels)
     assert list(model.state_dict()) == names
     assert_close(pickle.loads(pickle.dumps(model))(pixels), before)

@@ -12,8 +12,8 @@ import torch
 
 from tests.networks.test_mmseg import Call
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.checkpoint_file import load_checkpoint
 from vcm_lightning.networks.hub import timm_network
+from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
 
 VALUES = torch.arange(24.0)
 

@@ -7,9 +7,9 @@ import torch
 import torchvision
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.checkpoint_file import load_checkpoint
 from vcm_lightning.networks.deeplab import deeplabv3plus_resnet50
-from vcm_lightning.networks.mmseg import from_mmseg, is_mmseg
+from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
+from vcm_lightning.networks.weights.mmseg import from_mmseg, is_mmseg
 
 WEIGHTS = {"decode_head.conv_seg.bias": torch.tensor([1.0, 2.0])}
 

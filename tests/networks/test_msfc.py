@@ -6,7 +6,7 @@ import torch.nn.functional as F
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcm_lightning.networks.msfc import BRIDGES
+from vcm_lightning.networks.detection.msfc import BRIDGES
 
 WIDTH = 8
 

@@ -4,7 +4,7 @@ import torch
 
 from vcm_lightning.codecs import Vvc
 from vcm_lightning.features import FeatureCoder
-from vcm_lightning.networks.stand_in import coded
+from vcm_lightning.networks.detection.stand_in import coded
 
 LIMITS = (-1.0, 1.0)
 

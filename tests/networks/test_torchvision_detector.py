@@ -9,10 +9,11 @@ import torch
 from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import PixelRule
-from vcm_lightning.networks import hub, torchvision_detector
-from vcm_lightning.networks.origin import ModelOptions
-from vcm_lightning.networks.weights import read_weights
+from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.models.initial import ModelOptions
+from vcm_lightning.networks import hub
+from vcm_lightning.networks.detection import torchvision_detector
+from vcm_lightning.networks.weights.reader import read_weights
 
 DOWNLOAD = "torchvision.models._api.load_state_dict_from_url"
 SMALL = {"min_size": 96, "max_size": 160, "rpn_post_nms_top_n_test": 60}
@@ -23,7 +24,7 @@ def data(*classes):
     return SimpleNamespace(
         listing=SimpleNamespace(classes=classes),
         rule=PixelRule(),
-        framing=SimpleNamespace(size=lambda size: size),
+        resize_crop=SimpleNamespace(size=lambda size: size),
         sizes=[(71, 50)],
     )
 
@@ -71,8 +72,8 @@ def downloads(monkeypatch, published, tmp_path):
 
 
 @torch.no_grad()
-def assert_same(origin, theirs):
-    model, sizes = origin.build().eval(), [(71, 50)]
+def assert_same(initial, theirs):
+    model, sizes = initial.build().eval(), [(71, 50)]
     model.network.design = replace(model.network.design, sides=(96, 160))
     model.network.rpn._post_nms_top_n["testing"] = 60
     pyramid = model.pyramid(IMAGE, sizes)
@@ -89,17 +90,17 @@ def assert_same(origin, theirs):
 
 def test_a_saved_model_gives_what_torchvision_gives(tmp_path, theirs):
     torch.save({"model": theirs.state_dict()}, tmp_path / "own.pth")
-    origin = ModelOptions("detection", weights=tmp_path / "own.pth").resolve(data("dog"))
-    assert origin.card.network == "faster_rcnn_resnet50"
-    assert origin.card.classes[10:13] == ("fire hydrant", "unused 12", "stop sign")
-    assert_same(origin, theirs)
+    initial = ModelOptions("detection", weights=tmp_path / "own.pth").resolve(data("dog"))
+    assert initial.spec.network == "faster_rcnn_resnet50"
+    assert initial.spec.classes[10:13] == ("fire hydrant", "unused 12", "stop sign")
+    assert_same(initial, theirs)
 
 
 def test_the_download_gives_what_torchvision_gives(downloads, published, capsys, monkeypatch):
-    origin = ModelOptions("detection").resolve(data("person", "hair drier"))
-    assert origin.trained
+    initial = ModelOptions("detection").resolve(data("person", "hair drier"))
+    assert initial.trained
     monkeypatch.setattr(DOWNLOAD, lambda *_, **__: dict(published))
-    assert_same(origin, fasterrcnn_resnet50_fpn(weights="COCO_V1", **SMALL).eval())
+    assert_same(initial, fasterrcnn_resnet50_fpn(weights="COCO_V1", **SMALL).eval())
     assert not capsys.readouterr().out
 
 
@@ -113,9 +114,9 @@ def test_the_published_file_is_known_by_its_content(tmp_path, published, monkeyp
 
 
 def test_other_classes_get_a_new_predictor(downloads, published):
-    origin = ModelOptions("detection").resolve(data("person", "scratch"))
-    assert (origin.trained, origin.card.classes) == (False, ("person", "scratch"))
-    heads = origin.build().network.roi_heads
+    initial = ModelOptions("detection").resolve(data("person", "scratch"))
+    assert (initial.trained, initial.spec.classes) == (False, ("person", "scratch"))
+    heads = initial.build().network.roi_heads
     assert heads.box_predictor.cls_score.out_features == 3
     assert torch.equal(heads.box_head.fc7.weight, published["roi_heads.box_head.fc7.weight"])
 
@@ -130,8 +131,8 @@ def test_other_classes_get_a_new_predictor(downloads, published):
     ],
 )
 def test_when_it_counts_as_trained(options, classes, trained, count):
-    origin = ModelOptions("detection", **options).resolve(data(*classes))
-    assert (origin.trained, len(origin.card.classes)) == (trained, count)
+    initial = ModelOptions("detection", **options).resolve(data(*classes))
+    assert (initial.trained, len(initial.spec.classes)) == (trained, count)
 
 
 def test_a_download_with_another_checksum_is_one_line(monkeypatch, tmp_path):

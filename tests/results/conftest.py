@@ -1,36 +1,42 @@
 import numpy as np
 import pytest
 
-from vcm_lightning.files import write_json
+from tests.support import jpegs
+from vcm_lightning.datasets.facts import DataFacts
+from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.results.records import MANIFEST_VERSION, Records
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.manifest import MANIFEST_VERSION, Coding, Manifest, Settings
 from vcm_lightning.results.runs import Run
+from vcm_lightning.system.files import write_record
 
 
 def write_study(folder, runs, count, max_drop=1, **facts):
     """From {(procedure, seed): {split: outcomes}}. `facts` replace those about the images."""
     first = next(iter(runs.values()))["test"]
-    coding = {"settings": {}, "encoder": "none"}
-    manifest = {
-        "format_version": MANIFEST_VERSION,
-        "settings": {"task": "classification", "precision": "32-true"},
-        "procedures": list(dict.fromkeys(name for name, _ in runs)),
-        "codecs": {"jpeg": coding | {"qualities": [o.quality for o in first if o.quality > 0]}},
-        "anchor": "t0",
-        "max_drop": max_drop,
-        "data": {"sent_sizes": [[200, 100]] * 2, "grey": True},
-    }
-    write_json(folder / "study.json", manifest)
+    qualities = [outcome.quality for outcome in first if outcome.quality > 0]
+    manifest = Manifest(
+        Settings("sweep", "classification", "cnn3", "32-true", "random", ""),
+        {"jpeg": Coding({}, "none", qualities)},
+        list(dict.fromkeys(name for name, _ in runs)),
+        "t0",
+        DataFacts("invented", 2, {}, [(200, 100)] * 2, ResizeCrop(), grey=True),
+        ModelSpec("classification", "cnn3", first[0].classes, None, (0,), (1,)),
+        max_drop,
+    )
+    write_record(folder / "study.json", manifest, MANIFEST_VERSION)
     images = np.arange(count)
     usual = {"groups": images, "file_bytes": np.full(count, 1000), "choosing": images[:0]}
     np.savez(folder / "images.npz", **usual | {"names": [f"{n}.png" for n in images]} | facts)
     for (name, seed), splits in runs.items():
-        place, qualities = f"runs/{name}/{seed}", [o.quality for o in splits["test"]]
-        Run(place, name, "jpeg", seed, "", None, None, qualities, {name: qualities}).write(folder)
+        place, points = f"runs/{name}/{seed}", [o.point for o in splits["test"]]
+        listed = {name: [point.id for point in points]}
+        Run(place, name, "jpeg", seed, "", None, None, points, listed).write(folder)
         for split, outcomes in splits.items():
             save_outcomes(folder / place / f"{split}.npz", outcomes)
-    return Records(folder)
+    return StudyFolder(folder)
 
 
 @pytest.fixture
@@ -49,7 +55,9 @@ def invent(tmp_path):
             wrong = images < round(count * (1 - accuracy))
             confusions = np.column_stack([images, truths, truths ^ wrong, ones])
             rates = 20_000 * ones, 80 * max(quality, 0) * ones, -ones
-            return Outcome("classification", ("rust", "dent"), quality, images, *rates, confusions)
+            return Outcome(
+                "classification", ("rust", "dent"), *jpegs(quality), images, *rates, confusions
+            )
 
         runs = {
             run: {

@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 from scipy.stats import norm
 
 from tests.results.conftest import write_study
+from tests.support import jpegs
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.results.recommendation import Advisor, NoSettingError
 
@@ -49,7 +50,7 @@ class Population:
             wrong = difficulty > norm.isf(self.errors + loss / 100)
             confusions = np.column_stack([images, truths, (truths + wrong) % len(classes), ones])
             rates = ones, 80 * max(quality, 0) * ones, -ones
-            yield Outcome("classification", classes, quality, images, *rates, confusions)
+            yield Outcome("classification", classes, *jpegs(quality), images, *rates, confusions)
 
     @cached_property
     def true_losses(self):
@@ -73,10 +74,10 @@ class Population:
             runs = {("baseline", 0): {"val": val, "test": test}}
             records = write_study(Path(folder), runs, half + self.count, max_drop=limit)
             try:
-                point, limit = Advisor(records, None, None, records.in_float32).choose()
+                result, limit = Advisor(records, None, None, records.in_float32).choose()
             except NoSettingError:
                 return None, limit, naive
-        return point.quality, limit, naive
+        return result.point.quality, limit, naive
 
     def simulate(self, limit, samples):
         """The shares of broken promises, ours and validation's; of advice given; and its cost."""

@@ -6,9 +6,8 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.support import results, summary, vcm
-from vcm_lightning.metrics.outcome_file import load_outcomes
-from vcm_lightning.results.records import Records
+from tests.support import by_quality, results, summary, vcm
+from vcm_lightning.results.folder import StudyFolder
 
 QUICK = "--qualities [22,42] --max_epochs 4 --channels 12"
 PRESET = '--codec_settings {"vvc":{"preset":"faster"}}'
@@ -65,11 +64,17 @@ def test_the_page_and_compressai_visions_file(study):
 
 @pytest.mark.parametrize(
     ("procedure", "quality"),
-    [("emsfc_bottom_up", 22), ("msfc", 4), ("feature_anchor", 42), ("image_anchor", 22)],
+    [
+        ("emsfc_bottom_up", 22),
+        ("emsfc_rate_aware", 22),
+        ("msfc", 4),
+        ("feature_anchor", 42),
+        ("image_anchor", 22),
+    ],
 )
 def test_a_bundle_reproduces_the_study(study, shapes, tmp_path, procedure, quality):
-    bundle, records = exported(study, tmp_path / "bundle", procedure, quality), Records(study)
-    outcome = load_outcomes(records.first_seeds()[procedure].folder / "test.npz")[quality]
+    bundle, records = exported(study, tmp_path / "bundle", procedure, quality), StudyFolder(study)
+    outcome = by_quality(records.first_seeds()[procedure].folder / "test.npz")[quality]
     images = [shapes / name for name in records.images["names"][outcome.images]]
     streams = (
         vcm("encode", bundle, *images, "--out", tmp_path / "sent").succeeded().out.splitlines()

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from tests.support import results, summary, vcm
-from vcm_lightning.studies.steps import Steps
+from vcm_lightning.studies.engine.steps import Steps
 
 SMALL = "study finetune --network cnn3 --qualities [30,5] --max_epochs 2 --speed 1"
 ALL = [

@@ -117,6 +117,6 @@ def test_a_trained_module_has_its_own_normalisation_or_is_refused(defects):
     data = ClassificationData(defects).catalogue
     task = Classification(timm.create_model("test_vit", num_classes=4), classes=CLASSES)
     task.build(data, "test")
-    assert (task.model.card.mean, task.model.card.input_size) == ((0.5,) * 3, (160, 160))
+    assert (task.model.spec.mean, task.model.spec.input_size) == ((0.5,) * 3, (160, 160))
     with pytest.raises(VcmError, match="input_size, mean, std"):
         Classification(TinyNetwork(), classes=CLASSES).build(data, "test")

@@ -13,10 +13,9 @@ import torch
 from PIL import Image
 
 from tests.support import pillow_jpeg, results, summary, vcm
-from vcm_lightning.codecs.ladder import Rung
-from vcm_lightning.results.senders import sender_label
+from vcm_lightning.pipelines import OperatingPoint
+from vcm_lightning.studies.engine.steps import Steps
 from vcm_lightning.studies.shrink.tables import fitted_tables, sensitivities
-from vcm_lightning.studies.steps import Steps
 
 QUICK = "study shrink --qualities [30,5] --max_epochs 2 --max_drop 100"
 
@@ -153,8 +152,6 @@ def test_tables_are_finest_where_the_network_looks():
 
 def test_only_tables_that_the_search_made_are_called_fitted():
     given, other = ([list(range(low, low + 64))] * 2 for low in (1, 2))
-    labels = [
-        sender_label(Rung("jpeg", 30, {"tables": tables}), {"tables": given})
-        for tables in (given, other, None)
-    ]
-    assert labels == ["jpeg at Q 30 (given tables)", "jpeg at Q 30 (fitted tables)", "jpeg at Q 30"]
+    points = [OperatingPoint("jpeg", 30, {"tables": tables}) for tables in (given, other, None)]
+    changes = [point.changes({"tables": given}) for point in points]
+    assert changes == [["given tables"], ["fitted tables"], []]

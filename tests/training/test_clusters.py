@@ -92,7 +92,7 @@ def test_a_few_thumbnails_do_not_set_the_input_size(defects, tmp_path):
         Image.open(path).resize((8, 8) if number < 3 else (40 + number, 48)).save(path)
     task = Classification("cnn3")
     task.build(ClassificationData(data).catalogue, "fit")
-    assert task.model.card.input_size == (72, 48)
+    assert task.model.spec.input_size == (72, 48)
 
 
 def test_a_second_config_does_not_drop_the_firsts_callbacks(defects):

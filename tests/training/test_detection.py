@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from tests.support import quiet_trainer, vcm, weights_in
+from tests.support import by_quality, quiet_trainer, vcm, weights_in
 from vcm_lightning.callbacks import Stability, TeacherKL
 from vcm_lightning.datamodules import DetectionData
-from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.tasks import Detection, FeatureCoding
 
 TASK = "--model Detection --data DetectionData"
@@ -25,7 +24,7 @@ def test_it_learns_and_the_receivers_resize_moves_no_box(shapes, detector, tmp_p
     common = TASK, "--ckpt_path", detector, *places(shapes, tmp_path), "--data.qualities [90]"
     assert scores(vcm("test", *common).rows())["pristine"] > 0.5
     assert scores(vcm("test", *common, "--data.send_size 56").rows())["pristine"] > 0.3
-    stored = load_outcomes(tmp_path / "lightning_logs/version_0/test.npz")[-1].detections
+    stored = by_quality(tmp_path / "lightning_logs/version_0/test.npz")[-1].detections
     lines = vcm("predict", *common).lines()
     ours = stored[stored[:, 0] == stored[0, 0]]
     printed = lines[int(stored[0, 0])]["prediction"]

@@ -16,8 +16,9 @@ from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import STREAM_MEGABYTES
 from vcm_lightning.deploy.outputs import Outputs, expand
 from vcm_lightning.errors import VcmError, report
-from vcm_lightning.files import read_bytes
-from vcm_lightning.hardware import cores_each
+from vcm_lightning.predictors.answers import as_json
+from vcm_lightning.system.files import read_bytes
+from vcm_lightning.system.hardware import cores_each
 
 
 def export(options: list[str]) -> None:
@@ -26,6 +27,7 @@ def export(options: list[str]) -> None:
     parser.add_argument("--out", type=str, required=True, help="The bundle's folder.")
     parser.add_argument("--onnx", type=bool, nargs="?", const=True, default=False, help="Add ONNX.")
     labels = {"procedure": str, "quality": int, "codec": str, "seed": int, "variant": str}
+    labels["point"] = str
     for name, kind in labels.items():
         parser.add_argument(f"--{name}", type=kind | None, help=f"Consider only this {name}.")
     args = parser.parse_args(options)
@@ -55,7 +57,7 @@ def encode(options: list[str]) -> int:
     streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
     def send(path: Path) -> None:
-        print(outputs.save(path, sender.bundle.suffix_for(path), streams.pop(path).result()))
+        print(outputs.save(path, (sender.pipeline or path).suffix, streams.pop(path).result()))
 
     try:
         return _each(list(inputs), send)
@@ -79,7 +81,7 @@ def decode(options: list[str]) -> int:
             labels = receiver.labels(stream)
         except VcmError as error:
             raise VcmError(f"{path}: {error}") from error
-        prediction = receiver.model.answer(labels, partial(outputs.save, path))
+        prediction = as_json(receiver.bundle.spec, labels, partial(outputs.save, path))
         print(json.dumps({"file": str(path), "prediction": prediction}))
 
     return _each(list(inputs), receive)

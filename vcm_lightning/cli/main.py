@@ -8,7 +8,7 @@ from argparse import ArgumentError
 from vcm_lightning import __version__
 from vcm_lightning.cli.process import adapt_process, import_for_good
 from vcm_lightning.errors import VcmError, is_out_of_memory, report
-from vcm_lightning.stopping import ending_if_stopped
+from vcm_lightning.system.stopping import ending_if_stopped
 
 # Each command's module is imported only when it runs: torch alone takes seconds.
 COMMANDS = {

@@ -12,7 +12,7 @@ from io import TextIOWrapper
 from types import ModuleType
 
 from vcm_lightning.errors import quieten_pillow
-from vcm_lightning.stopping import stop_on_signals
+from vcm_lightning.system.stopping import stop_on_signals
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # From glibc's malloc.h.
 

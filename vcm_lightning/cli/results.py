@@ -37,9 +37,12 @@ def report(options: list[str]) -> None:
     parser.add_argument("study", type=str, help="A study's folder.")
     args = parser.parse_args(options)
     from vcm_lightning.reports.publish import publish
-    from vcm_lightning.results.records import Records
+    from vcm_lightning.results.folder import StudyFolder
+    from vcm_lightning.studies.engine.study import Study
+    from vcm_lightning.studies.registry import STUDIES
 
-    print(publish(Records(Path(args.study))))
+    study = StudyFolder(Path(args.study))
+    print(publish(study, STUDIES.get(study.settings.study, Study).report))
 
 
 def recommend(options: list[str]) -> None:
@@ -66,9 +69,9 @@ def add_choice_arguments(parser: ArgumentParser) -> None:
 
 
 def advisor_for(args: Namespace) -> Advisor:
+    from vcm_lightning.results.folder import StudyFolder
     from vcm_lightning.results.recommendation import Advisor
-    from vcm_lightning.results.records import Records
-    from vcm_lightning.studies.float32 import float32_meter
+    from vcm_lightning.studies.engine.float32 import float32_meter
 
-    records = Records(Path(args.study))
-    return Advisor(records, args.metric, args.max_drop, float32_meter(records, args.data))
+    study = StudyFolder(Path(args.study))
+    return Advisor(study, args.metric, args.max_drop, float32_meter(study, args.data))

@@ -6,17 +6,18 @@ from typing import Any
 
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.process import import_for_good
-from vcm_lightning.command_line import prepared
 from vcm_lightning.configs import find_config
+from vcm_lightning.configs.command_line import prepared
 from vcm_lightning.errors import VcmError
-from vcm_lightning.paths import is_file
-from vcm_lightning.studies.options import PROCEDURES, StudyOptions
-from vcm_lightning.yaml_file import read_yaml
+from vcm_lightning.studies.engine.options import StudyOptions
+from vcm_lightning.studies.registry import STUDIES, create_study
+from vcm_lightning.system.files import is_file
+from vcm_lightning.system.yaml_file import read_yaml
 
 
 def study(options: list[str]) -> None:
     parser = parser_for("study")
-    parser.usage = f"vcm study {{{','.join(PROCEDURES)}}}|YAML --data DIR --out DIR [OPTIONS]"
+    parser.usage = f"vcm study {{{','.join(STUDIES)}}}|YAML --data DIR --out DIR [OPTIONS]"
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(StudyOptions)
     options = prepared(options, lambda path: _inline(read_yaml(path), path))
@@ -29,17 +30,17 @@ def study(options: list[str]) -> None:
     ]
     values = parser.parse_args(options).as_dict()
     values.pop("config", None)
-    chosen = StudyOptions(**values)
-    import_for_good("vcm_lightning.studies.runner").run_study(chosen)
+    chosen = create_study(StudyOptions(**values))
+    import_for_good("vcm_lightning.studies.engine.runner").run_study(chosen)
 
 
 def _named(name: str) -> list[str]:
     """The options that a study's name or its YAML file stands for."""
-    if name in PROCEDURES:
+    if name in STUDIES:
         return ["--study", name]
     path = find_config(name)
     if not is_file(path):
-        raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(PROCEDURES)}")
+        raise VcmError(f"{name}: neither a YAML file nor one of {', '.join(STUDIES)}")
     content = read_yaml(path)
     if not isinstance(content, dict) or not content.get("study"):
         raise VcmError(f"{path}: needs a line such as `study: finetune`")

@@ -1,5 +1,7 @@
 """Real encoders and decoders behind one interface. Importing them loads neither torch nor PyAV."""
 
+from typing import Any
+
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.codecs.jpeg import Jpeg
 from vcm_lightning.codecs.pillow import Avif, Jpeg2000, Webp
@@ -7,26 +9,30 @@ from vcm_lightning.codecs.stream_cache import encode_all
 from vcm_lightning.codecs.uniform import Uniform
 from vcm_lightning.codecs.vvc import Vvc
 from vcm_lightning.codecs.x26x import Avc, Hevc
-from vcm_lightning.errors import VcmError
+from vcm_lightning.errors import VcmError, first_line
 
 CODECS: dict[str, type[Codec]] = {
     codec.name: codec for codec in (Jpeg, Jpeg2000, Webp, Avif, Avc, Hevc, Vvc)
 }
 """The codecs for images, among which users choose."""
-ALL_CODECS: dict[str, type[Codec]] = CODECS | {Uniform.name: Uniform}
 
 
-def create_codec(codec: str | Codec) -> Codec:
-    """One of ours by name, with its default settings; an instance is passed through."""
-    if isinstance(codec, Codec):
-        return codec
-    if codec not in ALL_CODECS:
-        raise VcmError(f"codec: {codec!r} is not one of {', '.join(CODECS)}")
-    return ALL_CODECS[codec]()
+def codec_class(name: str) -> type[Codec]:
+    """The one place that turns a codec's name into code."""
+    if not (kind := (CODECS | {Uniform.name: Uniform}).get(name)):
+        raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}")
+    return kind
+
+
+def create_codec(codec: str | Codec, **settings: Any) -> Codec:
+    """By name, with its constructor's arguments. An instance is passed through."""
+    try:
+        return codec if isinstance(codec, Codec) else codec_class(codec)(**settings)
+    except TypeError as error:
+        raise VcmError(f"codec_settings: {first_line(error)}") from error
 
 
 __all__ = [
-    "ALL_CODECS",
     "CODECS",
     "Avc",
     "Avif",
@@ -38,6 +44,7 @@ __all__ = [
     "Uniform",
     "Vvc",
     "Webp",
+    "codec_class",
     "create_codec",
     "encode_all",
 ]

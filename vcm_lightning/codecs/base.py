@@ -9,8 +9,8 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning import images
 from vcm_lightning.errors import VcmError
+from vcm_lightning.imaging import images
 
 FRAME_WHITE = 1023
 """The highest value in a 10-bit frame."""
@@ -70,10 +70,6 @@ class Codec(ABC):
         """Where a note goes in a stream without one, and where it ends in a stream with one."""
         return len(stream)
 
-    def at(self, quality: int) -> Codec:
-        """The codec that reads the streams of this quality."""
-        return self
-
     def encode(self, image: NDArray, quality: int) -> bytes:
         """The whole file that a sender would write. Its length is the rate."""
         self._check_image(image)
@@ -102,7 +98,7 @@ class Codec(ABC):
     def decode_frame(self, stream: bytes, shape: tuple[int, int]) -> NDArray[np.uint16]:
         """A 10-bit frame whose height and width are known. Any other picture is refused."""
         height, width = shape
-        self._check_size(width, height)
+        self.check_size(width, height)
         # Encoders pad, VVenC to as much as four times the height, and decoders align lines.
         frame = self._decode_within(stream, 4 * (height + 64) * (width + 64))
         if (frame.dtype, frame.shape) != (np.uint16, shape):
@@ -132,9 +128,9 @@ class Codec(ABC):
             raise VcmError(f"{self.name} cannot code a {image.dtype} array of shape {image.shape}")
         if is_frame and image.max() > FRAME_WHITE:
             raise VcmError(f"{self.name} takes 10 bits, but the frame reaches {image.max()}")
-        self._check_size(image.shape[1], image.shape[0])
+        self.check_size(image.shape[1], image.shape[0])
 
-    def _check_size(self, width: int, height: int, limit: int | None = None) -> None:
+    def check_size(self, width: int, height: int, limit: int | None = None) -> None:
         limit = limit or images.MAX_PIXELS
         if width * height > limit:
             raise VcmError(

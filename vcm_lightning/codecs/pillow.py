@@ -9,10 +9,10 @@ import PIL
 from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError, features
 
-from vcm_lightning import images
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.codecs.markers import header_segments
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.imaging import images
 
 _PILLOW_ERRORS = (OSError, SyntaxError, ValueError, EOFError, RuntimeError)
 
@@ -50,7 +50,7 @@ class PillowCodec(Codec):
         self._require_library()
         try:
             image = Image.open(BytesIO(stream), formats=[self.pillow_format])
-            self._check_size(*image.size)
+            self.check_size(*image.size)
             image.load()
             return image if image.mode in ("L", "RGB") else image.convert("RGB")
         except UnidentifiedImageError as error:

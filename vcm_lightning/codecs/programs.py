@@ -9,7 +9,7 @@ from subprocess import DEVNULL, PIPE, TimeoutExpired
 from tempfile import TemporaryDirectory
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.stopping import running
+from vcm_lightning.system.stopping import running
 
 SOURCE, STREAM = "source.yuv", "stream.bin"
 """The names of an encoder's input and output, in its working folder."""

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from numpy.typing import NDArray
 
-from vcm_lightning.cache import cache_folder, cache_limit, trim
 from vcm_lightning.codecs.base import Codec
-from vcm_lightning.files import digest, write_bytes
+from vcm_lightning.system.cache import cache_folder, cache_limit, trim
+from vcm_lightning.system.files import digest, write_bytes
 
 _FORMAT = 1  # Raise this when a change to our own code changes any codec's bytes.
 _BLOCK = 4096

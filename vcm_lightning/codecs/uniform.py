@@ -30,7 +30,7 @@ class Uniform(Codec):
         if len(stream) < _HEADER.size:
             raise VcmError("not a whole uniform stream: it is cut short")
         depth, width, height = _HEADER.unpack_from(stream)
-        self._check_size(width, height)
+        self.check_size(width, height)
         count = depth * width * height
         excess = len(stream) - _HEADER.size - (count + 7) // 8
         if not self.scale.worst <= depth <= self.scale.best or count == 0 or excess > 0:

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning import images
 from vcm_lightning.codecs.annexb import Syntax
 from vcm_lightning.codecs.base import Codec
 from vcm_lightning.codecs.planes import (
@@ -18,6 +17,7 @@ from vcm_lightning.codecs.planes import (
     to_planes,
 )
 from vcm_lightning.errors import VcmError
+from vcm_lightning.imaging import images
 
 if TYPE_CHECKING:
     import av
@@ -85,7 +85,7 @@ class VideoCodec(Codec):
         try:
             frames = decoder.decode(av.Packet(stream)) + decoder.decode(None)
         except av.FFmpegError as error:
-            self._check_size(decoder.coded_width, decoder.coded_height, limit)
+            self.check_size(decoder.coded_width, decoder.coded_height, limit)
             raise VcmError(f"damaged {self.name} stream ({error.strerror})") from error
         if len(frames) != 1 or frames[0].is_corrupt:
             raise VcmError(f"damaged {self.name} stream (it does not hold one whole picture)")

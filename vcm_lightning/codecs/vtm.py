@@ -6,8 +6,7 @@ from pathlib import Path
 from vcm_lightning.codecs.planes import BLANK, Planes, raw_bytes
 from vcm_lightning.codecs.programs import SOURCE, STREAM, run_encoder, time_limit, version_in
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import file_digest
-from vcm_lightning.paths import is_file
+from vcm_lightning.system.files import file_digest, is_file
 
 
 def encode(program: str, config: str, planes: Planes, qp: int) -> tuple[bytes, str]:

@@ -77,5 +77,5 @@ class Vvc(VideoCodec):
     def _decode_planes(self, stream: bytes, limit: int) -> Planes:
         # The decoder sizes its tables before it applies its own limit.
         for width, height in vvc_headers.picture_sizes(stream):
-            self._check_size(width, height, limit)
+            self.check_size(width, height, limit)
         return super()._decode_planes(stream, limit)

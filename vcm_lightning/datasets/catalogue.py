@@ -7,17 +7,17 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.card import Card
 from vcm_lightning.datasets.levels import black_and_white, value_range
 from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
 from vcm_lightning.datasets.lookalikes import Indices, find_lookalikes
+from vcm_lightning.datasets.sequences import give_an_order, sequences
 from vcm_lightning.datasets.splits import SplitRule, Splitter, find_groups
 from vcm_lightning.datasets.survey import survey_images
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import digest
-from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule, Pixels
-from vcm_lightning.sequences import give_an_order, sequences
+from vcm_lightning.imaging.images import PixelRule, Pixels
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.files import digest
 
 _MOST_OUTSIDE = 0.25  # Of a model's range of values.
 
@@ -47,7 +47,7 @@ class Catalogue:
     splits: dict[Split, Indices]
     choosing: Indices
     rule: PixelRule
-    framing: Framing
+    resize_crop: ResizeCrop
     fingerprint: str
     stamp: str
     split_rule: SplitRule
@@ -56,25 +56,25 @@ class Catalogue:
 
     def sent_sizes(self) -> list[tuple[int, int]]:
         """The distinct sizes that enter the codec, smallest first."""
-        sizes = {self.framing.size(size) for size in set(self.sizes)}
+        sizes = {self.resize_crop.size(size) for size in set(self.sizes)}
         return sorted(sizes, key=lambda size: (size[0] * size[1], size))
 
-    def rule_for(self, card: Card) -> PixelRule:
+    def rule_for(self, spec: ModelSpec) -> PixelRule:
         """Deep images are brought to 8 bits as the model's training images were."""
-        if card.white is None:
+        if spec.white is None:
             return self.rule
-        low, high = self.levels or (card.black, card.white)
-        slack = (card.white - card.black) * _MOST_OUTSIDE
-        if low < card.black - slack or high > card.white + slack or high <= 1 < card.white / 2:
+        low, high = self.levels or (spec.black, spec.white)
+        slack = (spec.white - spec.black) * _MOST_OUTSIDE
+        if low < spec.black - slack or high > spec.white + slack or high <= 1 < spec.white / 2:
             raise VcmError(
                 f"{self.root}: its values run from {low:g} to {high:g}, but the model takes "
-                f"{card.black:g} to {card.white:g}"
+                f"{spec.black:g} to {spec.white:g}"
             )
-        return replace(self.rule, white=card.white, black=card.black)
+        return replace(self.rule, white=spec.white, black=spec.black)
 
-    def sent_image(self, index: int, card: Card) -> Pixels:
+    def sent_image(self, index: int, spec: ModelSpec) -> Pixels:
         """As it enters the codec."""
-        return self.framing.apply(self.rule_for(card).read(self.listing.samples[index].path))
+        return self.resize_crop.apply(self.rule_for(spec).read(self.listing.samples[index].path))
 
     def leaks(self) -> Indices:
         """Test images with a copy, a look-alike or a group member in training or validation."""
@@ -99,8 +99,8 @@ def build_catalogue(
 ) -> Catalogue:
     """Reads every file once, and then remembers it until it changes."""
     samples = listing.samples
-    framing = replace(listing.framing, send_size=send_size)
-    surveys, stamp = survey_images(root, listing, framing, grey)
+    resize_crop = replace(listing.resize_crop, send_size=send_size)
+    surveys, stamp = survey_images(root, listing, resize_crop, grey)
     sizes = [(survey.width, survey.height) for survey in surveys]
     for sample, size in zip(samples, sizes, strict=True):
         if isinstance(mask := sample.label, Mask) and tuple(mask.size) != size:
@@ -127,13 +127,14 @@ def build_catalogue(
     rule = PixelRule(all(survey.grey for survey in surveys) if grey is None else grey, white, black)
     labels = [s.label.digest if isinstance(s.label, Mask | Boxes) else s.label for s in samples]
     membership = [indices.tobytes() for indices in splits.values()]
-    parts = names, contents, labels, listing.classes, rule, framing, *membership
+    geometry = repr(resize_crop).replace("ResizeCrop", "Framing").encode()  # As stored studies.
+    parts = names, contents, labels, listing.classes, rule, geometry, *membership
     fingerprint = digest(*parts, black) if black else digest(*parts)
     given = {sample.split for sample in samples}
     divided = bool(len(splits["train"])) and not given >= {"val", "test"}
     file_bytes = np.array([survey.file_bytes for survey in surveys], np.int64)
     return Catalogue(
-        root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, framing,
+        root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, resize_crop,
         fingerprint, stamp, split, divided, levels,
     )  # fmt: skip
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.images import SUFFIXES
-from vcm_lightning.paths import is_folder
+from vcm_lightning.imaging.images import SUFFIXES
+from vcm_lightning.system.files import is_folder
 
 SPLIT_NAMES: dict[str, Literal["train", "val", "test"]] = {
     "train": "train",
@@ -89,3 +89,13 @@ def _walk(folder: Path, found: Found, ancestors: frozenset[Path]) -> None:
             _walk(path, found, ancestors)
         else:
             (found.images if path.suffix.lower() in SUFFIXES else found.others).append(path)
+
+
+def stem_of(name: str) -> str:
+    """Only an image's suffix is cut, as names may have dots and no suffix."""
+    stem, dot, suffix = name.rpartition(".")
+    return stem if dot + suffix.lower() in SUFFIXES else name
+
+
+def stem_key(stem: str) -> str:
+    return composed(stem).strip().lower()

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vcm_lightning.datasets.listing import Listing, Mask
-from vcm_lightning.files import digest
-from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule, Pixels
-from vcm_lightning.slots import SlotFile, open_cache
+from vcm_lightning.imaging.images import PixelRule, Pixels
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.system.files import digest
+from vcm_lightning.system.slots import SlotFile, open_cache
 
 
 class LazyArray:
@@ -62,14 +62,14 @@ class Frames:
         stamp: str,
         sizes: Sequence[tuple[int, int]],
         rule: PixelRule,
-        framing: Framing,
+        resize_crop: ResizeCrop,
     ) -> None:
-        self.listing, self.sizes, self.rule, self.framing = listing, sizes, rule, framing
+        self.listing, self.sizes, self.rule, self.resize_crop = listing, sizes, rule, resize_crop
         self.mask_type = np.dtype(np.int8 if len(listing.classes) <= 128 else np.int16)
         self.slots: SlotFile | None = None
         if not listing.classes:  # Images to predict on are read too few times for a cache to pay.
             return
-        image_bytes = cache(lambda size: math.prod(framing.size(size)) * rule.planes)
+        image_bytes = cache(lambda size: math.prod(resize_crop.size(size)) * rule.planes)
         # Each image is followed by its mask, which is empty in other tasks.
         lengths, masks = np.zeros((len(sizes), 2), np.int64), []
         lengths[:, 0] = [image_bytes(size) for size in sizes]
@@ -77,11 +77,11 @@ class Frames:
             if isinstance(sample.label, Mask):
                 lengths[index, 1] = math.prod(sample.label.size) * self.mask_type.itemsize
                 masks.append(sample.label.digest)
-        name = digest("pixels-2", stamp, masks, rule, rule.black, framing, lengths.tobytes())
+        name = digest("pixels-2", stamp, masks, rule, rule.black, resize_crop, lengths.tobytes())
         self.slots = open_cache("pixels", name, lengths.ravel())
 
     def image(self, index: int) -> LazyArray:
-        width, height = self.framing.size(self.sizes[index])
+        width, height = self.resize_crop.size(self.sizes[index])
         shape = (height, width) if self.rule.grey else (height, width, 3)
         return LazyArray(self.slots, 2 * index, shape, np.uint8, partial(self._decode, index))
 
@@ -95,8 +95,8 @@ class Frames:
     def keep(self, index: int, source: NDArray) -> None:
         """Takes an image that has been decoded anyway."""
         if self.slots and 2 * index < self.slots.capacity:
-            framed = self.framing.apply(self.rule.apply(source))
+            framed = self.resize_crop.apply(self.rule.apply(source))
             self.slots.write(2 * index, np.ascontiguousarray(framed).data)
 
     def _decode(self, index: int) -> Pixels:
-        return self.framing.apply(self.rule.read(self.listing.samples[index].path))
+        return self.resize_crop.apply(self.rule.read(self.listing.samples[index].path))

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.datasets.folders import find_images
-from vcm_lightning.files import digest
-from vcm_lightning.framing import Framing
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.system.files import digest
 
 Split = Literal["train", "val", "test"]
 
@@ -79,7 +79,7 @@ class Listing:
     classes: tuple[str, ...]
     samples: list[Sample]
     skipped: list[Path] = field(default_factory=list)
-    framing: Framing = field(default_factory=Framing)
+    resize_crop: ResizeCrop = field(default_factory=ResizeCrop)
     read_mask: Callable[[Path], NDArray[np.int16]] | None = None
 
 

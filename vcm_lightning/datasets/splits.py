@@ -11,7 +11,7 @@ import numpy as np
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.datasets.lookalikes import Indices, components
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import digest
+from vcm_lightning.system.files import digest
 
 SplitRule = Literal["ordered", "random", "independent"]
 """The last is `random` without the search for look-alikes, as versions before 0.4 divided data."""

@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.cache import Descriptions
 from vcm_lightning.datasets.frames import Frames
 from vcm_lightning.datasets.levels import image_levels
 from vcm_lightning.datasets.listing import Listing
 from vcm_lightning.datasets.lookalikes import thumbnail
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import digest
-from vcm_lightning.framing import Framing
-from vcm_lightning.hardware import on_every_core
-from vcm_lightning.images import PixelRule, open_image, read_image, size_of
+from vcm_lightning.imaging.images import PixelRule, open_image, read_image, size_of
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.system.cache import Descriptions
+from vcm_lightning.system.files import digest
+from vcm_lightning.system.hardware import on_every_core
 
 LEAST_PIXELS_TO_KEEP = 100 * 100  # A smaller image decodes about as soon as its header is read.
 
@@ -38,7 +38,7 @@ class Survey(NamedTuple):
 
 
 def survey_images(
-    root: Path, listing: Listing, framing: Framing, grey: bool | None
+    root: Path, listing: Listing, resize_crop: ResizeCrop, grey: bool | None
 ) -> tuple[list[Survey], str]:
     """Each sample's survey, and a stamp that changes whenever one of the files does."""
     paths = [sample.path for sample in listing.samples]
@@ -46,7 +46,7 @@ def survey_images(
     frames = None
     if listing.classes and 2 * len(known.missing) > len(paths):
         with suppress(VcmError):  # The survey names the first bad file.
-            frames = _likely_frames(listing, known.stamp, framing, grey)
+            frames = _likely_frames(listing, known.stamp, resize_crop, grey)
 
     def describe(index: int) -> list[Any]:
         image = read_image(paths[index])
@@ -62,7 +62,7 @@ def survey_images(
 
 
 def _likely_frames(
-    listing: Listing, stamp: str, framing: Framing, grey: bool | None
+    listing: Listing, stamp: str, resize_crop: ResizeCrop, grey: bool | None
 ) -> Frames | None:
     """A guess from the headers and a few images. If it is wrong, loaders open another cache."""
     paths = [sample.path for sample in listing.samples]
@@ -73,9 +73,9 @@ def _likely_frames(
         others = paths[len(paths) // 2], paths[-1]
         grey = _is_grey(first) and all(_is_grey(read_image(path)) for path in others)
     sizes = [size_of(first)] * len(paths)
-    if not framing.centre_crop:  # Which gives every image the same size.
+    if not resize_crop.centre_crop:  # Which gives every image the same size.
         sizes = list(on_every_core(lambda index: _stored_size(paths[index]), range(len(paths))))
-    return Frames(listing, stamp, sizes, PixelRule(grey), framing)
+    return Frames(listing, stamp, sizes, PixelRule(grey), resize_crop)
 
 
 def _stored_size(path: Path) -> tuple[int, int]:

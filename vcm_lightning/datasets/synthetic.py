@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from vcm_lightning.files import write_bytes
-from vcm_lightning.images import Pixels, png_bytes
+from vcm_lightning.imaging.images import Pixels, png_bytes
+from vcm_lightning.system.files import write_bytes
 
 DEFECTS = ("crazing", "pitting", "scratch", "stain")
 

@@ -1,130 +1,83 @@
 """The folder that is deployed: `bundle.json` and the weights."""
 
 import math
-import re
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from vcm_lightning.card import Card
-from vcm_lightning.codecs import ALL_CODECS, Codec
-from vcm_lightning.codecs.ladder import Rung
-from vcm_lightning.deploy.fields import SOURCE, check_fields
-from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.features import SUFFIX
-from vcm_lightning.files import read_json, write_json
-from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule, Size
-from vcm_lightning.paths import is_file
-from vcm_lightning.sizes import is_among
+from msgspec import Struct, field
 
-FORMAT_VERSION = 3
-MOST_MEGABYTES = 10
+from vcm_lightning import upgrades
+from vcm_lightning.codecs import codec_class
+from vcm_lightning.errors import VcmError
+from vcm_lightning.imaging.images import PixelRule, Size
+from vcm_lightning.imaging.resize_crop import ResizeCrop, Side
+from vcm_lightning.imaging.sizes import is_among
+from vcm_lightning.pipelines import OperatingPoint, Pipeline, create_pipeline
+from vcm_lightning.predictors.base import Predictor
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.files import is_file, read_record, write_record
+
+FORMAT_VERSION, MOST_MEGABYTES = 3, 10
 MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
+SOURCE = "source"
+"""In place of a codec: the source files are sent as they are."""
 
 
-@dataclass(frozen=True)
-class Bundle:
-    """What both ends need.
+class SenderSpec(Struct):
+    """`sizes` are those at which the study's images entered the codec, if they are known."""
 
-    Attributes:
-        rung: None where the source files are passed on as they are.
-        sizes: Those at which the study's images entered the codec, or None if they are not known.
-        measured: What the study found for this setting. Nothing acts on it.
-    """
+    codec: str
+    codec_settings: dict[str, Any]
+    quality: int
+    pixels: PixelRule
+    resize_crop: ResizeCrop = field(name="framing")
+    sizes: list[tuple[Side, Side]] | None = None
+    scale: float = 1.0
+    grey: bool = False
 
-    rung: Rung | None
-    rule: PixelRule
-    framing: Framing
-    card: Card
-    sizes: list[Size] | None
-    measured: dict[str, Any]
-
-    def codec(self, local: dict[str, Any] | None = None) -> Codec | None:
-        """For a sender, with the `local` settings that it has to give; without, for a receiver."""
-        if self.rung is None:
-            return None
-        settings, programs = self.rung.settings, ALL_CODECS[self.rung.codec].local_settings
-        ours = {name: value for name, value in settings.items() if name not in programs}
-        needed = settings.keys() - ours.keys()
-        if local is not None and local.keys() != needed:
-            names = " and ".join(sorted(needed)) or "nothing"
-            raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
-        return replace(self.rung, settings=ours | (local or {})).build()
-
-    def suffix_for(self, source: Path) -> str:
-        """Of a stream's file."""
-        if self.rung is None:
-            return source.suffix
-        return SUFFIX if self.card.bridge else ALL_CODECS[self.rung.codec].suffix
+    def __post_init__(self) -> None:
+        """Settings that name programs stay blank, in a bundle that is written or read."""
+        local = () if self.codec == SOURCE else codec_class(self.codec).local_settings
+        self.codec_settings = {k: None if k in local else v for k, v in self.codec_settings.items()}
 
     def check_size(self, size: Size) -> None:
-        if self.sizes is not None and not is_among(size, self.sizes):
+        if self.sizes and not is_among(size, self.sizes):
             nearest = min(self.sizes, key=partial(math.dist, size))
             raise VcmError(
                 f"it comes to {size[0]}×{size[1]} pixels, a size that the study never saw "
                 f"(the nearest is {nearest[0]}×{nearest[1]})"
             )
 
-    def write(self, folder: Path) -> None:
-        rung = self.rung or Rung(SOURCE, 0)
-        local = ALL_CODECS[rung.codec].local_settings if self.rung else ()
-        sender = {
-            "codec": rung.codec,
-            "codec_settings": {k: None if k in local else v for k, v in rung.settings.items()},
-            "quality": rung.quality,
-            "scale": rung.factor,
-            "grey": rung.grey,
-            "pixels": asdict(self.rule),
-            "framing": asdict(self.framing),
-            "sizes": self.sizes,
-        }
-        content = {"sender": sender, "receiver": self.card.to_json(), "measured": self.measured}
-        write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION} | content)
+
+class Bundle(Struct):
+    """What both ends need. `measured` is what the study found, and nothing acts on it."""
+
+    sender: SenderSpec
+    spec: ModelSpec = field(name="receiver")
+    measured: dict[str, Any] = {}
 
     @classmethod
     def read(cls, folder: Path) -> Bundle:
-        path = folder / MANIFEST
-        if not is_file(path):
+        if not is_file(folder / MANIFEST):
             raise VcmError(f"{folder}: not a bundle (it has no {MANIFEST})")
-        content = read_json(path, FORMAT_VERSION, MOST_MEGABYTES)
-        try:
-            check_fields(content)
-            sender = content["sender"]
-            rung = Rung(
-                sender["codec"],
-                sender["quality"],
-                sender["codec_settings"],
-                sender.get("scale", 1.0),
-                sender.get("grey", False),
-            )
-            bundle = cls(
-                None if rung.codec == SOURCE else rung,
-                PixelRule(**sender["pixels"]),
-                Framing(**sender["framing"]),
-                Card.from_json(content["receiver"]),
-                _sizes(content),
-                content.get("measured", {}),
-            )
-            if codec := bundle.codec():
-                codec.check_quality(rung.quality)
-            if bundle.card.bridge and not codec:
-                raise VcmError("features need a codec")
-            if bundle.rule.white is not None and bundle.rule.white <= bundle.rule.black:
-                raise VcmError("sender.pixels.white is not above black")
-            if bundle.card.bridge and bundle.card.task != "detection":
-                raise VcmError("only a detector can have a bridge")
-        except (TypeError, VcmError) as error:
-            raise VcmError(f"{path}: damaged ({first_line(error)})") from None
-        return bundle
+        return read_record(folder / MANIFEST, cls, FORMAT_VERSION, upgrades.bundle, MOST_MEGABYTES)
 
+    def write(self, folder: Path) -> None:
+        write_record(folder / MANIFEST, self, FORMAT_VERSION)
 
-def _sizes(content: dict[str, Any]) -> list[Size] | None:
-    """Before version 3, only the advice named the size, and only where there was just one."""
-    sizes = content["sender"].get("sizes")
-    if content["format_version"] < 3:
-        sizes = re.findall(
-            r"images of ([1-9]\d{0,8})×([1-9]\d{0,8}) pixels", str(content.get("measured"))
-        )
-    return [(int(width), int(height)) for width, height in sizes] if sizes else None
+    def pipeline(
+        self, load_model: Callable[[], Predictor], local: dict[str, Any] | None = None
+    ) -> Pipeline | None:
+        """None if it passes source files on. A sender gives the `local` settings that are blank."""
+        sender = self.sender
+        if sender.codec == SOURCE:
+            return None
+        needed = sender.codec_settings.keys() & codec_class(sender.codec).local_settings
+        if local is not None and local.keys() != needed:
+            names = " and ".join(sorted(needed)) or "nothing"
+            raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
+        settings = sender.codec_settings | (local or {})
+        point = OperatingPoint(sender.codec, sender.quality, settings, sender.scale, sender.grey)
+        return create_pipeline(point, self.spec, sender.pixels.planes, load_model)

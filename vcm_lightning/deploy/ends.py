@@ -2,23 +2,23 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.card import Card
 from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, Bundle
 from vcm_lightning.errors import VcmError, is_out_of_memory
-from vcm_lightning.files import read_bytes
-from vcm_lightning.images import Pixels, Received, read_image, resize, size_of
-from vcm_lightning.sizes import is_among, shrinks_to
-
-if TYPE_CHECKING:
-    from vcm_lightning.networks.models import Model
-    from vcm_lightning.networks.split import SplitDetector
+from vcm_lightning.features import Features
+from vcm_lightning.imaging.images import Pixels, Received, read_image, resize, size_of
+from vcm_lightning.imaging.sizes import is_among, shrinks_to
+from vcm_lightning.predictors.answers import as_json
+from vcm_lightning.predictors.base import Predictor
+from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.system.files import read_bytes
 
 STREAM_MEGABYTES = 500
 """23 bits for each pixel of the largest image."""
@@ -29,12 +29,10 @@ class Sender:
 
     def __init__(self, bundle: str | PathLike[str], **codec_settings: str) -> None:
         self.bundle = Bundle.read(Path(bundle))
-        self.codec = self.bundle.codec(codec_settings)
-        if self.codec:
-            self.codec.describe()  # A missing encoder is reported once, not for each image.
-        if self.codec and self.bundle.card.bridge:
-            self._model = cast("SplitDetector", _load_model(Path(bundle), self.bundle.card))
-            self._coder = self._model.coder(self.codec)
+        load_model = partial(_load_model, Path(bundle), self.bundle.spec)
+        self.pipeline = self.bundle.pipeline(load_model, codec_settings)
+        if self.pipeline:
+            self.pipeline.codec.describe()  # A missing encoder is reported now, and once.
 
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
         """The file to send, from an image file or from an array of grey or RGB pixels."""
@@ -47,14 +45,11 @@ class Sender:
                 raise VcmError(f"{source}: {error}") from error
 
     def _encode(self, pixels: Pixels, source: Path | str) -> bytes:
-        if not (self.codec and self.bundle.rung):
-            if not isinstance(source, Path):
-                raise VcmError("this bundle passes source files on, so it needs a file")
-            return read_bytes(source, STREAM_MEGABYTES)
-        if not self.bundle.card.bridge:
-            return self.codec.encode(pixels, self.bundle.rung.quality)
-        maps = self._model.send(pixels)
-        return self._coder.encode(maps, size_of(pixels), self.bundle.rung.quality)
+        if self.pipeline:
+            return self.pipeline.encode([pixels])[0]
+        if not isinstance(source, Path):
+            raise VcmError("this bundle passes source files on, so it needs a file")
+        return read_bytes(source, STREAM_MEGABYTES)
 
 
 class Receiver:
@@ -62,44 +57,29 @@ class Receiver:
 
     def __init__(self, bundle: str | PathLike[str]) -> None:
         self.bundle = Bundle.read(Path(bundle))
-        self.codec, self.classes = self.bundle.codec(), self.bundle.card.classes
-        self.model = _load_model(Path(bundle), self.bundle.card)
-        if self.codec and self.bundle.card.bridge:
-            self._coder = cast("SplitDetector", self.model).coder(self.codec)
+        self.classes = self.bundle.spec.classes
+        self.model = _load_model(Path(bundle), self.bundle.spec)
+        self.pipeline = self.bundle.pipeline(lambda: self.model)
 
     def labels(self, stream: bytes) -> NDArray:
-        """A class index for the image or for each pixel, or a row for each detection.
-
-        A row is (left, top, right, bottom, score, class index), in pixels of the image as sent.
-        """
+        """As `Predictor.predict` gives them, in pixels of the image as it was sent."""
         with _within_memory("the image"):
-            return self._labels(_within_limit(stream))
-
-    def _labels(self, stream: bytes) -> NDArray:
-        if self.bundle.card.bridge:
-            maps, size = self._coder.decode(stream)
-            self.bundle.check_size(size)
-            [labels] = cast("SplitDetector", self.model).receive([maps], size)
-        else:
-            image = self._image(stream)
-            labels, size = self.model.predict_one(image, self.bundle.rule.planes), size_of(image)
-        return self.model.located(labels.numpy(), size)
-
-    def _image(self, stream: bytes) -> Pixels:
-        bundle = self.bundle
-        if not (self.codec and bundle.rung):
-            return _as_measured(bundle, read_image(Received(stream)))
-        image = self.codec.decode(stream)
-        self.codec.check_sender(stream, bundle.rung.quality, bundle.rule.planes)
-        bundle.check_size(size_of(image))
-        return image
+            received = self._decode(_within_limit(stream))
+            return self.model.predict([received])[0]
 
     def predict(self, stream: bytes) -> Any:
         """The class's name, a mask of indices into `classes`, or a list of detections."""
-        labels = self.labels(stream)
-        if self.bundle.card.task == "segmentation":
-            return labels
-        return self.model.answer(labels, lambda suffix, content: "")
+        labels, spec = self.labels(stream), self.bundle.spec
+        return labels if spec.task == "segmentation" else as_json(spec, labels, lambda *_: "")
+
+    def _decode(self, stream: bytes) -> Pixels | Features:
+        if not self.pipeline:
+            return _as_measured(self.bundle, read_image(Received(stream)))
+        received = self.pipeline.decode(stream)
+        self.pipeline.check_sender(stream)
+        size = received.size if isinstance(received, Features) else size_of(received)
+        self.bundle.sender.check_size(size)
+        return received
 
 
 def _as_measured(bundle: Bundle, values: NDArray) -> Pixels:
@@ -107,13 +87,13 @@ def _as_measured(bundle: Bundle, values: NDArray) -> Pixels:
     if not values.size or values.ndim not in (2, 3) or values.shape[2:] > (4,):
         raise VcmError(f"an array of shape {values.shape} is not height × width (× planes)")
     values = values[..., 0] if values.shape[2:] == (1,) else values
-    bundle.rule.check(values)
-    pixels = bundle.framing.apply(bundle.rule.apply(values))
-    size, seen = size_of(pixels), bundle.sizes
+    bundle.sender.pixels.check(values)
+    pixels = bundle.sender.resize_crop.apply(bundle.sender.pixels.apply(values))
+    size, seen = size_of(pixels), bundle.sender.sizes
     # A classifier sees one size in any case, but finer pixels would meet the codec otherwise.
-    if bundle.card.task == "classification" and seen and not is_among(size, seen):
+    if bundle.spec.task == "classification" and seen and not is_among(size, seen):
         pixels = resize(pixels, shrinks_to(size, seen) or size)
-    bundle.check_size(size_of(pixels))
+    bundle.sender.check_size(size_of(pixels))
     return pixels
 
 
@@ -134,12 +114,10 @@ def _within_memory(source: object) -> Iterator[None]:
         raise VcmError(f"{source} is too large for the memory that there is") from None
 
 
-def _load_model(folder: Path, card: Card) -> Model:
-    from vcm_lightning.networks.origin import MODELS, Origin
-    from vcm_lightning.networks.weights import read_weights
+def _load_model(folder: Path, spec: ModelSpec) -> Predictor:
+    from vcm_lightning.models.initial import InitialModel
+    from vcm_lightning.networks.weights.reader import read_weights
 
-    if card.task not in MODELS:
-        raise VcmError(f"{folder}: its task, {card.task}, needs a newer vcm-lightning")
-    weights = read_weights(folder / (SAFETENSORS if card.rebuildable else ONNX))
-    model = Origin(card, trained=True, weights=weights).build()
+    weights = read_weights(folder / (SAFETENSORS if spec.rebuildable else ONNX))
+    model = InitialModel(spec, trained=True, weights=weights).build()
     return model.eval().requires_grad_(False).fix_weights()

@@ -6,16 +6,14 @@ import torch
 from safetensors.torch import save
 
 from vcm_lightning.datasets.folders import is_clutter
-from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, Bundle
+from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, SOURCE, Bundle, SenderSpec
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import remove_partial_files, write_bytes
-from vcm_lightning.framing import Framing
-from vcm_lightning.images import PixelRule
+from vcm_lightning.imaging.images import PixelRule
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
-from vcm_lightning.paths import matching
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.recommendation import Advisor, Choice
-from vcm_lightning.studies.steps import Steps
+from vcm_lightning.studies.engine.steps import Steps
+from vcm_lightning.system.files import matching, remove_partial_files, write_bytes
 
 
 def export_bundle(
@@ -26,11 +24,11 @@ def export_bundle(
     in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
     if any(path.name not in (SAFETENSORS, ONNX) for path in present):
         raise in_use
-    records, point = advisor.records, choice.point
-    if onnx and records.manifest["settings"]["task"] == "detection":
+    study, result = advisor.study, choice.result
+    if onnx and study.settings.task == "detection":
         raise VcmError("onnx: a detector cannot be exported as ONNX")
-    advice, outcome = advisor.describe(choice), advisor.quoted(point)
-    model = Steps(records.folder, records.manifest, data).model_of(point.record.run, point.quality)
+    advice, outcome = advisor.describe(choice), advisor.quoted(result)
+    model = Steps(study.folder, study.manifest, data).model_of(result.run, result.point)
     files = {}
     if isinstance(model.network, OnnxNetwork):
         files[ONNX] = model.network.path.read_bytes()
@@ -40,34 +38,31 @@ def export_bundle(
             for name, tensor in model.network.state_dict().items()
         }
         files[SAFETENSORS] = save(state)
-        if onnx or not model.card.rebuildable:
-            files[ONNX] = export_onnx(model.network, model.card)
+        if onnx or not model.spec.rebuildable:
+            files[ONNX] = export_onnx(model.network, model.spec)
     if any(path.read_bytes() != files.get(path.name) for path in present):
         raise in_use  # Else they are from this same export, which was interrupted.
     remove_partial_files(folder)
-    run, facts = point.record.run, records.manifest["data"]
-    coded = point.quality != PRISTINE
-    bits = outcome.bits if coded else 8 * records.images["file_bytes"][outcome.images]
-    smallest, largest = facts["sent_sizes"]
+    point, facts = result.point, study.manifest.data
+    coded = point != PRISTINE
+    bits = outcome.bits if coded else 8 * study.images["file_bytes"][outcome.images]
+    smallest, largest = facts.sent_sizes
     measured = {
         "advice": advice,
-        "procedure": point.procedure,
-        "seed": run.seed,
+        "procedure": result.procedure,
+        "seed": result.run.seed,
+        "point": point.id,
         "max_drop": choice.limit,
-        "encoder": records.labels(point)["encoder"] if coded else None,
+        "encoder": study.labels(result)["encoder"] if coded else None,
         "images": len(outcome.images),
         "bits": int(bits.sum()),
         "metrics": outcome.scores(),
     }
-    bundle = Bundle(
-        records.sender(point) if coded else None,
-        PixelRule(facts["grey"], model.card.white, model.card.black),
-        Framing(**facts["framing"]),
-        model.card,
-        facts.get("sizes", [smallest] if smallest == largest else None),
-        measured,
-    )
+    rule = PixelRule(facts.grey, model.spec.white, model.spec.black)
+    sizes = facts.sizes or ([smallest] if smallest == largest else None)
+    coding = point.codec or SOURCE, point.settings, point.quality
+    sender = SenderSpec(*coding, rule, facts.resize_crop, sizes, point.scale, point.grey)
     for name, content in files.items():
         write_bytes(folder / name, content)
-    bundle.write(folder)  # Last, so that a folder with a manifest is whole.
+    Bundle(sender, model.spec, measured).write(folder)  # Last: with it, a folder is whole.
     return f"{advice}\n{folder / MANIFEST}"

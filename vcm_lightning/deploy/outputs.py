@@ -4,11 +4,10 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from vcm_lightning.cache import cache_folder
 from vcm_lightning.datasets.folders import composed, find_files
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import digest, write_bytes
-from vcm_lightning.paths import exists, is_folder
+from vcm_lightning.system.cache import cache_folder
+from vcm_lightning.system.files import digest, exists, is_folder, write_bytes
 
 # What people keep beside images. Any other file is tried, so that none is skipped without a word.
 _SIDECARS = {".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".yaml", ".yml", ".toml", ".ini"}

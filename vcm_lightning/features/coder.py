@@ -1,6 +1,7 @@
 """Feature maps to a 10-bit frame, through a codec, and back."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,17 @@ from vcm_lightning.codecs.base import FRAME_WHITE, Codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features.header import IDENTITY_BYTES, Header, split
 from vcm_lightning.features.packing import Packing, Shape
-from vcm_lightning.images import Size
+from vcm_lightning.imaging.images import Size
 
 Maps = list[NDArray[np.float32]]
 """One image's feature maps, each channels × height × width."""
+
+
+class Features(NamedTuple):
+    """One image's maps, and the (width, height) of that image."""
+
+    maps: Maps
+    size: Size
 
 
 class FeatureCoder:
@@ -34,8 +42,7 @@ class FeatureCoder:
         limits: tuple[float, float] | None = None,
     ) -> None:
         if not codec.takes_frames:
-            able = ", ".join(name for name, kind in codecs.ALL_CODECS.items() if kind.takes_frames)
-            raise VcmError(f"codec: {codec.name} cannot code features, which need one of {able}")
+            raise VcmError(f"codec: {codec.name} cannot code features; use avc, hevc or vvc")
         self.codec, self.shapes_for, self.limits = codec, shapes_for, limits
         self._identity = identity[:IDENTITY_BYTES].ljust(IDENTITY_BYTES, b"\0")
 
@@ -43,31 +50,21 @@ class FeatureCoder:
         """The packed 10-bit frame, as it enters the codec."""
         return _to_frame(maps, self._limits_of(maps))
 
-    def encode(self, maps: Maps, size: Size, quality: int) -> bytes:
-        """As a sender does: one image's stream, never from the cache."""
-        return self.encode_all([(maps, size, quality)], cache=False)[0]
-
     def encode_all(self, jobs: Sequence[tuple[Maps, Size, int]], cache: bool = True) -> list[bytes]:
         """The stream of each (maps, image size, quality). Many at once cost less for each."""
-        packed: dict[int, tuple[NDArray[np.uint16], tuple[float, float]]] = {}
         headers, frames = [], []
         for maps, (width, height), quality in jobs:
-            size = int(width), int(height)
+            size, limits = (int(width), int(height)), self._limits_of(maps)
             self._check_shapes(maps, size)
-            if id(maps) not in packed:
-                limits = self._limits_of(maps)
-                packed[id(maps)] = _to_frame(maps, limits), limits
-            frame, limits = packed[id(maps)]
             headers.append(Header(self._identity, size, limits).to_bytes())
-            frames.append((frame, quality))
+            frames.append((_to_frame(maps, limits), quality))
         coded = codecs.encode_all(self.codec, frames, cache)
         return [header + picture for header, picture in zip(headers, coded, strict=True)]
 
-    def decode(self, stream: bytes) -> tuple[Maps, Size]:
-        """The maps, and the size of their image."""
+    def decode(self, stream: bytes) -> Features:
         header, packing, frame = self._open(stream)
         values = np.linspace(*header.limits, FRAME_WHITE + 1).astype(np.float32)
-        return packing.unpack(values.take(frame, mode="clip")), header.size
+        return Features(packing.unpack(values.take(frame, mode="clip")), header.size)
 
     def decoded_frame(self, stream: bytes) -> NDArray[np.uint16]:
         """The packed 10-bit frame, as it leaves the codec."""

@@ -4,8 +4,8 @@ import math
 import struct
 from dataclasses import dataclass
 
-from vcm_lightning import images
 from vcm_lightning.errors import VcmError
+from vcm_lightning.imaging import images
 
 SUFFIX = ".vcf"
 IDENTITY_BYTES = 4

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from vcm_lightning.metrics.matching import match
 from vcm_lightning.metrics.outcomes import Integers, Outcome
 from vcm_lightning.metrics.precision import Floats, Ranking, Rankings, Verdicts
+from vcm_lightning.pipelines import OperatingPoint
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.listing import Boxes
@@ -35,7 +36,7 @@ class DetectionOutcome(Outcome):
     def judge(
         cls,
         classes: tuple[str, ...],
-        quality: int,
+        point: OperatingPoint,
         images: Integers,
         pixels: Integers,
         bits: Integers,
@@ -49,7 +50,7 @@ class DetectionOutcome(Outcome):
             raise ValueError("there are detections in an image that is not among `images`")
         rates, confusions = (pixels, bits, header_bits), np.zeros((0, 4), np.int64)
         matches = match(images, detections, truths)
-        return cls("detection", classes, quality, images, *rates, confusions, detections, *matches)
+        return cls("detection", classes, point, images, *rates, confusions, detections, *matches)
 
     def counts(self, weights: Floats | None = None) -> Rankings:
         return Rankings(self._rankings, self._or_ones(weights))

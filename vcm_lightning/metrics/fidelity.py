@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.ndimage import uniform_filter
 
-from vcm_lightning.images import Pixels
+from vcm_lightning.imaging.images import Pixels
 from vcm_lightning.metrics.scores import Floats
 
 _WINDOW = 7

@@ -1,4 +1,4 @@
-"""What became of each image at one quality. Every figure and interval follows from this."""
+"""What became of each image at one operating point. Every figure and interval follows from this."""
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from vcm_lightning.metrics.precision import Rankings
 from vcm_lightning.metrics.scores import SCORINGS, Counts, Floats
-from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 
 Integers = NDArray[np.int64]
 _PER_IMAGE = ("images", "pixels", "bits", "header_bits")
@@ -29,13 +29,17 @@ class Outcome:
 
     task: str
     classes: tuple[str, ...]
-    quality: int
+    point: OperatingPoint
     images: Integers
     pixels: Integers
     bits: Integers
     header_bits: Integers
     confusions: Integers
     loss: float | None = field(default=None, kw_only=True)
+
+    @property
+    def quality(self) -> int:
+        return self.point.quality
 
     def counts(self, weights: Floats | None = None) -> Counts | Rankings:
         """Summed over the images, or once for each row of `weights`."""
@@ -82,9 +86,9 @@ class Outcome:
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each metric, with the columns that results files have."""
-        coded = self.quality != PRISTINE
+        coded = self.point != PRISTINE
         totals = {
-            "quality": quality_label(self.quality),
+            "quality": self.point.quality_label,
             "images": len(self.images),
             "pixels": int(self.pixels.sum()),
             "bits": int(self.bits.sum()) if coded else None,

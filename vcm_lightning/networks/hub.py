@@ -11,8 +11,8 @@ import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
 
-from vcm_lightning.networks.checkpoint_file import load_checkpoint
-from vcm_lightning.paths import exists
+from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
+from vcm_lightning.system.files import exists
 
 _FILES = "model.safetensors", "pytorch_model.bin"
 SECONDS_TO_ANSWER = 15

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from vcm_lightning.card import Card
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.predictors.spec import ModelSpec
 
 
 class OnnxNetwork(nn.Module):
     """Runs a file on the CPU with onnxruntime. It can be tested, but not trained."""
 
-    def __init__(self, path: Path, card: Card) -> None:
+    def __init__(self, path: Path, spec: ModelSpec) -> None:
         super().__init__()
         self.path = path
         runtime = _require("onnxruntime")
@@ -28,17 +28,17 @@ class OnnxNetwork(nn.Module):
             [source] = self.session.get_inputs()
             self.input_name = source.name
             self.fixed_batch = source.shape[0] if isinstance(source.shape[0], int) else None
-            width, height = card.input_size or (64, 64)
-            outputs = self(torch.zeros(1, card.planes, height, width))
+            width, height = spec.input_size or (64, 64)
+            outputs = self(torch.zeros(1, spec.planes, height, width))
         except Exception as error:  # onnxruntime's errors share no base class.
             raise VcmError(
-                f"{path}: does not run on one float input of N×{card.planes}×height×width at the "
+                f"{path}: does not run on one float input of N×{spec.planes}×height×width at the "
                 f"given input_size ({first_line(error)})"
             ) from error
-        if outputs.ndim != (2 if card.input_size else 4) or outputs.shape[1] != len(card.classes):
+        if outputs.ndim != (2 if spec.input_size else 4) or outputs.shape[1] != len(spec.classes):
             raise VcmError(
                 f"{path}: gives outputs of shape {list(outputs.shape[1:])}, "
-                f"not scores for the {len(card.classes)} classes"
+                f"not scores for the {len(spec.classes)} classes"
             )
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -52,16 +52,16 @@ class OnnxNetwork(nn.Module):
         return torch.from_numpy(np.concatenate(outputs)[: len(images)]).to(inputs.device)
 
 
-def export_onnx(network: nn.Module, card: Card) -> bytes:
-    """One self-contained file, for any batch size, and any image size if the card has none."""
+def export_onnx(network: nn.Module, spec: ModelSpec) -> bytes:
+    """One self-contained file, for any batch size, and any image size if the spec has none."""
     _require("onnxscript")
-    width, height = card.input_size or (128, 96)
-    free = {0: "batch"} if card.input_size else {0: "batch", 2: "height", 3: "width"}
+    width, height = spec.input_size or (128, 96)
+    free = {0: "batch"} if spec.input_size else {0: "batch", 2: "height", 3: "width"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             network.eval(),
-            (torch.zeros(2, card.planes, height, width),),
+            (torch.zeros(2, spec.planes, height, width),),
             input_names=["images"],
             output_names=["logits"],
             dynamic_shapes=(free,),

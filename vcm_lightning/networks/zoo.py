@@ -9,20 +9,20 @@ import torch
 from timm.models import PretrainedCfg
 from torch import nn
 
-from vcm_lightning.card import Card
-from vcm_lightning.datasets.imagenet import wordnet_ids
+from vcm_lightning.datasets.classification.imagenet import wordnet_ids
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.networks.cnn3 import Cnn3
-from vcm_lightning.networks.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.deeplab import (
     deeplabv3plus_resnet14,
     deeplabv3plus_resnet18,
     deeplabv3plus_resnet50,
 )
-from vcm_lightning.networks.detectron2 import faster_rcnn_resnext101
-from vcm_lightning.networks.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
+from vcm_lightning.networks.detection.coco_classes import COCO_CLASSES_BY_ID
+from vcm_lightning.networks.detection.detectron2 import faster_rcnn_resnext101
+from vcm_lightning.networks.detection.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
+from vcm_lightning.networks.detection.torchvision_detector import coco_detector
 from vcm_lightning.networks.hub import timm_network
-from vcm_lightning.networks.torchvision_detector import coco_detector
+from vcm_lightning.predictors.spec import ModelSpec
 
 CNN3 = "cnn3"
 CNN3_LONGEST_SIDE = 224
@@ -80,41 +80,41 @@ def published_classes(name: str, wanted: tuple[str, ...]) -> tuple[str, ...]:
     return wordnet_ids() if knows_imagenet and wanted in ((), wordnet_ids()) else ()
 
 
-def create_network(card: Card, pretrained: bool, keep_head: bool = False) -> nn.Module:
+def create_network(spec: ModelSpec, pretrained: bool, keep_head: bool = False) -> nn.Module:
     """`pretrained` loads the published weights, and `keep_head` their classifier too."""
-    check_name(card.task, card.network)
-    count = len(card.classes)
-    if card.network == CNN3:
-        return Cnn3(count, card.planes)
+    check_name(spec.task, spec.network)
+    count = len(spec.classes)
+    if spec.network == CNN3:
+        return Cnn3(count, spec.planes)
     try:
-        if pretrained and card.network == COCO_DETECTOR:
+        if pretrained and spec.network == COCO_DETECTOR:
             return coco_detector(count, keep_head)
-        if card.task in _OURS:
-            return _OURS[card.task][card.network](count, pretrained)
-        network = timm_network(card.network, pretrained, num_classes=count, in_chans=card.planes)
+        if spec.task in _OURS:
+            return _OURS[spec.task][spec.network](count, pretrained)
+        network = timm_network(spec.network, pretrained, num_classes=count, in_chans=spec.planes)
     except Exception as error:  # The hub's client raises its own kinds, and its transport's.
         if not pretrained:
             raise
         raise VcmError(
-            f"network: the weights of {card.network} could not be fetched ({first_line(error)}); "
+            f"network: the weights of {spec.network} could not be fetched ({first_line(error)}); "
             "--model.pretrained false starts without them"
         ) from error
     if pretrained and not keep_head and count == network.pretrained_cfg["num_classes"]:
         network.reset_classifier(count)
     if network.pretrained_cfg.get("fixed_input_size"):
-        _check_size(network, card)
+        _check_size(network, spec)
     return network
 
 
-def _check_size(network: Any, card: Card) -> None:
+def _check_size(network: Any, spec: ModelSpec) -> None:
     """Some of the networks that are said to take one size only take others too."""
     _, height, width = network.pretrained_cfg["input_size"]
-    if card.input_size and card.input_size != (width, height):
+    if spec.input_size and spec.input_size != (width, height):
         try:
             with torch.no_grad():
-                network.eval()(torch.zeros(1, card.planes, *card.input_size[::-1]))
+                network.eval()(torch.zeros(1, spec.planes, *spec.input_size[::-1]))
         except (AssertionError, RuntimeError) as error:
-            raise VcmError(f"input_size: {card.network} takes only {width}×{height}") from error
+            raise VcmError(f"input_size: {spec.network} takes only {width}×{height}") from error
         network.train()
 
 

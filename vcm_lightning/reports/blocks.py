@@ -7,6 +7,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vcm_lightning.results.runs import Result
+
 
 @dataclass(frozen=True)
 class Cell:
@@ -67,3 +69,10 @@ def heat_map(
         for name, vs, ss in zip(rows, grid.tolist(), shades.tolist(), strict=True)
     ]
     return Table(caption, [corner, *columns], cells)
+
+
+def heading(result: Result) -> str:
+    """What tells a result from the others of its curve."""
+    if result.run.searched and result.point.codec:
+        return f"{result.outcome('test').bits.mean() / 8:,.0f} bytes"
+    return result.point.setting

@@ -6,59 +6,71 @@ from dataclasses import replace
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from vcm_lightning.files import read_json
 from vcm_lightning.metrics.scores import TITLES
-from vcm_lightning.paths import exists
-from vcm_lightning.qualities import PRISTINE
-from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heat_map
-from vcm_lightning.reports.curves import rate_section, saving_section
-from vcm_lightning.reports.shrink import shrink_sections
-from vcm_lightning.reports.split import detection_section, split_sections
-from vcm_lightning.reports.steel import steel_sections
-from vcm_lightning.results.causes import Cause
+from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heading, heat_map
+from vcm_lightning.reports.curves import bd_rate_section, rate_section
+from vcm_lightning.reports.report import Report
 from vcm_lightning.results.comparison import Comparison
-from vcm_lightning.results.records import Records
-from vcm_lightning.results.runs import FORMAT_VERSION
-from vcm_lightning.wording import data_notes
+from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.runs import EVIDENCE_VERSION
+from vcm_lightning.system.files import exists, read_json
 
 MOST_CLASSES = 30
 
 
-def render_page(comparison: Comparison, causes: list[Cause], advice: str) -> str:
-    records = comparison.records
-    settings = records.manifest["settings"]
+def render_page(report: Report, advice: str) -> str:
+    study, settings = report.study, report.study.settings
     sections = [
-        rate_section(comparison),
-        saving_section(comparison),
-        *shrink_sections(comparison, causes),
-        *(steel_sections(comparison) if settings["study"] == "steel" else ()),
-        detection_section(comparison) if settings["task"] == "detection" else None,
-        *split_sections(records),
-        _classes(comparison),
-        _examples(records),
-        _variants(records),
-        _method(records),
+        rate_section(report),
+        bd_rate_section(report),
+        _every_metric(report) if settings.task == "detection" else None,
+        *report.sections(),
+        _classes(report),
+        _examples(report),
+        _variants(study),
+        _method(study),
     ]
     environment = Environment(
         loader=PackageLoader("vcm_lightning.reports"), autoescape=True, undefined=StrictUndefined
     )
     return environment.get_template("report.html").render(
-        title=f"{settings['study']}: {settings['network']} on {records.manifest['data']['name']}",
+        title=f"{settings.study}: {settings.network} on {study.manifest.data.name}",
         advice=advice,
         sections=[section for section in sections if section],
     )
 
 
+def _every_metric(comparison: Comparison) -> Section:
+    tables: list[Table] = []
+    metrics = list(comparison.study.scoring.metrics)
+    for entry, curves in comparison.curves.items():
+        columns = defaultdict(list)
+        for result in comparison.results(entry):
+            if result.run.seed in curves:
+                columns[result.point].append(result)
+        if seeds := list(columns.values()):
+            values = [
+                [np.mean([r.outcome("test").score(m) for r in s]) for s in seeds] for m in metrics
+            ]
+            names = [TITLES[metric] for metric in metrics], [heading(s[0]) for s in seeds]
+            table = heat_map(
+                f"{comparison.name(entry)} (%)", "Metric", *names, 100 * np.array(values), ".1f"
+            )
+            tables.append(replace(table, folded=bool(tables)))
+    sizes = "Small objects cover less than 32×32 pixels of the source, and large ones over 96×96."
+    return Section("Every metric", [sizes], tables)
+
+
 def _classes(comparison: Comparison) -> Section | None:
-    records = comparison.records
-    name, per_class = records.scoring.per_class
+    study = comparison.study
+    name, per_class = study.scoring.per_class
     tables: list[Table] = []
     for entry, curves in comparison.curves.items():
-        outcomes = [[point.outcome("test") for point in curve] for curve in curves.values()]
+        outcomes = [[result.outcome("test") for result in curve] for curve in curves.values()]
         if not outcomes or len(outcomes[0][0].classes) > MOST_CLASSES:
             continue
         values = np.mean([[per_class(o.counts()) for o in curve] for curve in outcomes], axis=0)
-        columns = [records.heading(point) for point in next(iter(curves.values()))]
+        columns = list(map(heading, next(iter(curves.values()))))
         caption = f"{comparison.name(entry)}: each class's {name} (%)"
         table = heat_map(
             caption, "Class", list(outcomes[0][0].classes), columns, 100 * values.T, ".1f"
@@ -67,24 +79,20 @@ def _classes(comparison: Comparison) -> Section | None:
     return Section("Class by class", tables=tables) if tables else None
 
 
-def _examples(records: Records) -> Section:
-    section = Section("Examples")
-    evidence = records.folder / "evidence"
+def _examples(report: Report) -> Section:
+    study, section = report.study, Section("Examples")
+    evidence = study.folder / "evidence"
     if exists(evidence / "strip.png"):
         section.pictures.append(
             Picture.from_png("Test images at each quality", evidence / "strip.png")
         )
     else:
-        first_seeds = records.first_seeds()
-        shown = list(first_seeds)
-        if records.manifest["settings"]["study"] != "features":
-            shown = shown[:1] + shown[1:][-1:]
-        for procedure in shown:
-            if exists(path := first_seeds[procedure].folder / "test.png"):
+        for procedure in report.pictured():
+            if exists(path := study.first_seeds()[procedure].folder / "test.png"):
                 caption = f"{procedure}: the truth, then the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
     if exists(evidence / "flips.json"):
-        flips = read_json(evidence / "flips.json", FORMAT_VERSION)
+        flips = read_json(evidence / "flips.json", EVIDENCE_VERSION)
         section.paragraphs.append(
             f"Test images that the {flips['procedure']} model gets right when they are pristine, "
             f"and wrong at some quality: {flips['count']:,}."
@@ -98,17 +106,17 @@ def _examples(records: Records) -> Section:
     return section
 
 
-def _variants(records: Records) -> Section | None:
+def _variants(study: StudyFolder) -> Section | None:
     scores, seeds = defaultdict(list), defaultdict(set)
-    for point in records.points("val", every_variant=True):
-        run = point.record.run
-        if point.quality != PRISTINE and point.procedure == run.procedure:
-            key = run.procedure, run.codec, run.variant, point.record in records.chosen
-            scores[key].append(point.outcome("val").score(records.scoring.curve))
+    for result in study.results("val", every_variant=True):
+        run = result.run
+        if result.point.codec and result.procedure == run.procedure:
+            key = run.procedure, run.codec, run.variant, result.record in study.chosen
+            scores[key].append(result.outcome("val").score(study.scoring.curve))
             seeds[key].add(run.seed)
     if all(chosen for *_, chosen in scores):
         return None
-    header = ["Procedure", "Codec", "Variant", "Seeds", f"{TITLES[records.scoring.curve]} (%)", ""]
+    header = ["Procedure", "Codec", "Variant", "Seeds", f"{TITLES[study.scoring.curve]} (%)", ""]
     rows: list[list[str | Cell]] = [
         [*key[:3], str(len(seeds[key])), f"{100 * np.mean(values):.2f}", "chosen" * key[3]]
         for key, values in scores.items()
@@ -117,26 +125,24 @@ def _variants(records: Records) -> Section | None:
     return Section("Settings that were tried", tables=[Table(caption, header, rows)])
 
 
-def _method(records: Records) -> Section:
-    manifest, settings = records.manifest, records.manifest["settings"]
-    paragraphs = data_notes(manifest["data"])
-    if len(records.images["choosing"]):
+def _method(study: StudyFolder) -> Section:
+    manifest, settings = study.manifest, study.settings
+    paragraphs = manifest.data.notes()
+    if len(study.images["choosing"]):
         paragraphs.append(
             "There is no validation split, so the settings are ordered on one half of the test "
             "images and certified on the other."
         )
-    if settings["max_epochs"]:
-        paragraphs.append(
-            f"Fits without a schedule were limited to {settings['max_epochs']} epochs."
-        )
-    codings = dict(manifest["codecs"])
-    for codec in manifest["codecs"].values():
-        codings |= {k: v for k, v in codec.get("exceptions", {}).items() if k in records.procedures}
+    if settings.max_epochs:
+        paragraphs.append(f"Fits without a schedule were limited to {settings.max_epochs} epochs.")
+    codings = dict(manifest.codecs)
+    for codec in manifest.codecs.values():
+        codings |= {k: v for k, v in codec.exceptions.items() if k in study.procedures}
     paragraphs += [
         "A rate is the size of the whole file that a sender would write. "
-        + " ".join(f"{name}: {coding['encoder']}." for name, coding in codings.items()),
-        f"Run in {settings['precision']} on {manifest['hardware']}, with "
-        + ", ".join(f"{name} {version}" for name, version in manifest["versions"].items())
+        + " ".join(f"{name}: {coding.encoder}." for name, coding in codings.items()),
+        f"Run in {settings.precision} on {manifest.hardware}, with "
+        + ", ".join(f"{name} {version}" for name, version in manifest.versions.items())
         + ".",
     ]
     return Section("Data and method", paragraphs)

@@ -4,21 +4,21 @@ import numpy as np
 
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import TITLES
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.bounds import LossBounds
-from vcm_lightning.results.records import Records
+from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around
-from vcm_lightning.results.runs import Point
-from vcm_lightning.wording import percent, sent_size
+from vcm_lightning.results.runs import Result
+from vcm_lightning.results.wording import percent
 
 FEWEST_IMAGES_OF_A_CLASS = 10
 _MOST_NAMES = 8
 
 
 def describe(
-    records: Records,
-    point: Point,
-    reference: Point,
+    study: StudyFolder,
+    result: Result,
+    reference: Result,
     outcome: Outcome,
     bounds: LossBounds,
     most_loss: float,
@@ -33,9 +33,9 @@ def describe(
         f"On {len(outcome.images):,} test images, {TITLES[metric]} is {percent(score)} "
         f"(95% interval {percent(low)} to {percent(high)})"
     )
-    sources, model = records.images["file_bytes"][outcome.images], _model(records, point)
-    images = sent_size(records.manifest["data"])
-    if point.quality == PRISTINE:
+    sources, model = study.images["file_bytes"][outcome.images], _model(study, result)
+    images = study.manifest.data.images
+    if result.point == PRISTINE:
         return [
             f"Send the source files as they are, to {model}, for {images}.",
             "No setting that is smaller can be shown to be accurate enough.",
@@ -43,16 +43,16 @@ def describe(
         ]
     sizes = outcome.bits / 8
     change = sizes.sum() / sources.sum() - 1
-    whose = f" for {_model(records, reference)}" * (reference.record is not point.record)
+    whose = f" for {_model(study, reference)}" * (reference.record is not result.record)
     doubt = doubt_of_model(bounds)
     return [
-        f"Use {records.sender_label(records.sender(point))} with {model}, for {images}.",
+        f"Use {study.describe(result.point)} with {model}, for {images}.",
         f"{measured}, against {percent(float(pristine.score(metric)))}{whose} on pristine images.",
         f"The true loss may be as high as {most_loss:g} points.",
         f"An image takes {sizes.mean():,.0f} bytes on average and "
         f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
         f"{'more' if change > 0 else 'less'} than the source files.",
-        *([f"But {doubt}"] if doubt else _classes(records, outcome, pristine)),
+        *([f"But {doubt}"] if doubt else _classes(study, outcome, pristine)),
     ]
 
 
@@ -71,15 +71,15 @@ def doubt_of_model(bounds: LossBounds) -> str | None:
     return " ".join([doubt, *_unchecked(bounds.reference)])
 
 
-def _model(records: Records, point: Point) -> str:
-    run, model = point.record.run, f"the {point.procedure} model"
-    if run.train_quality in (None, records.sender(point).quality):
+def _model(study: StudyFolder, result: Result) -> str:
+    run, model = result.run, f"the {result.procedure} model"
+    if run.train_quality is None or run.train_quality == result.point.quality:
         return model
-    return f"{model} trained at {records.setting(run.codec, run.train_quality)}"
+    return f"{model} trained at {OperatingPoint(run.codec, run.train_quality).setting}"
 
 
-def _classes(records: Records, outcome: Outcome, pristine: Outcome) -> list[str]:
-    name, per_class = records.scoring.per_class
+def _classes(study: StudyFolder, outcome: Outcome, pristine: Outcome) -> list[str]:
+    name, per_class = study.scoring.per_class
     before, after = per_class(pristine.counts()), per_class(outcome.counts())
     worst, unchecked = int(np.nan_to_num(before - after).argmax()), _unchecked(pristine)
     if before[worst] > after[worst]:

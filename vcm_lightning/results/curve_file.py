@@ -6,8 +6,8 @@ from io import StringIO
 from pathlib import Path
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import read_text
 from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.system.files import read_text
 
 MOST_MEGABYTES = 1
 

@@ -6,8 +6,8 @@ from math import isqrt
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.datasets.sequences import give_an_order
 from vcm_lightning.metrics.scores import Floats
-from vcm_lightning.sequences import give_an_order
 
 RESAMPLES = 400
 FEWEST_GROUPS = 5

@@ -1,29 +1,30 @@
 """One run of a study: its labels, and what it has finished."""
 
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from vcm_lightning.files import damage_named, read_json, write_json
+from msgspec import Struct
+
+from vcm_lightning import upgrades
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.paths import exists
-from vcm_lightning.qualities import quality_label
+from vcm_lightning.pipelines import OperatingPoint
+from vcm_lightning.results.manifest import Manifest
+from vcm_lightning.system.files import exists, read_json, read_record, write_record
 
-FORMAT_VERSION = 1
+RUN_VERSION, EVIDENCE_VERSION = 2, 1
 
 
-@dataclass(frozen=True)
-class Run:
+class Run(Struct, frozen=True):
     """One set of weights, or one progressive fit, and what it is tested at.
 
     Attributes:
         folder: Below the study's folder, as `weights` is.
         weights: The file to test, or None for the network's published weights.
-        listed: For each procedure that the run serves, the qualities that count as its results.
+        listed: For each procedure that the run serves, the ids of the points that count for it.
         model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
-        rungs: The senders of a shrink study's run. Its qualities are positions in this list.
+        searched: Whether its points are others than the codec's tested qualities.
     """
 
     folder: str
@@ -33,47 +34,56 @@ class Run:
     variant: str
     train_quality: int | None
     weights: str | None
-    qualities: list[int]
-    listed: dict[str, list[int]]
-    model: dict[str, Any] = field(default_factory=dict)
-    rungs: list[dict[str, Any]] = field(default_factory=list)
+    points: list[OperatingPoint]
+    listed: dict[str, list[str]]
+    model: dict[str, Any] = {}
+    searched: bool = False
+
+    def points_for(self, procedure: str) -> list[OperatingPoint]:
+        by_id = {point.id: point for point in self.points}
+        return [by_id[name] for name in self.listed.get(procedure, ())]
 
     def write(self, study: Path) -> None:
-        write_json(
-            study / self.folder / "run.json", {"format_version": FORMAT_VERSION} | asdict(self)
+        write_record(study / self.folder / "run.json", self, RUN_VERSION)
+
+
+class StoredRun:
+    def __init__(self, folder: Path, manifest: Manifest) -> None:
+        upgrade = partial(upgrades.run, codecs=manifest.codecs)
+        self.folder, self.run = (
+            folder,
+            read_record(folder / "run.json", Run, RUN_VERSION, upgrade, 100),
         )
+        self._outcomes: dict[str, dict[OperatingPoint, Outcome]] = {}
 
-
-class Record:
-    """A run, with whatever it has finished."""
-
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        labels = read_json(folder / "run.json", FORMAT_VERSION)
-        with damage_named(folder / "run.json", "delete it, and run the study again"):
-            self.run = Run(**{k: v for k, v in labels.items() if k in Run.__dataclass_fields__})
-        self._outcomes: dict[str, dict[int, Outcome]] = {}
-
-    def outcomes(self, split: str) -> dict[int, Outcome]:
+    def outcomes(self, split: str) -> dict[OperatingPoint, Outcome]:
+        """None yet if the run has not measured the split."""
         if split not in self._outcomes:
             path = self.folder / f"{split}.npz"
-            self._outcomes[split] = load_outcomes(path) if exists(path) else {}
+            self._outcomes[split] = load_outcomes(path, self.run.points) if exists(path) else {}
         return self._outcomes[split]
 
     @cached_property
     def fit(self) -> dict[str, Any] | None:
         path = self.folder / "fit.json"
-        return read_json(path, FORMAT_VERSION) if exists(path) else None
+        return read_json(path, EVIDENCE_VERSION) if exists(path) else None
 
 
-class Point(NamedTuple):
+class Result(NamedTuple):
+    """One point of one procedure's curve, for one seed."""
+
     procedure: str
-    record: Record
-    quality: int
+    record: StoredRun
+    point: OperatingPoint
+
+    @property
+    def run(self) -> Run:
+        return self.record.run
 
     def outcome(self, split: str) -> Outcome:
-        return self.record.outcomes(split)[self.quality]
+        return self.record.outcomes(split)[self.point]
 
     @property
     def float32_folder(self) -> str:
-        return f"{self.record.run.folder}/float32-{quality_label(self.quality)}"
+        name = self.point.id if self.run.searched else self.point.quality_label
+        return f"{self.run.folder}/float32-{name}"

@@ -12,19 +12,21 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vcm_lightning.batch import Batch, run_seed
+from vcm_lightning.compat.lightning import keep_activations_in_sync_batchnorm
 from vcm_lightning.datamodules.coded import CodedDataModule, data_of
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import SCORINGS
-from vcm_lightning.networks.models import Model
-from vcm_lightning.networks.origin import ModelOptions, Origin
-from vcm_lightning.networks.weights import read_weights, stamp, stored_card, stored_split_rule
-from vcm_lightning.qualities import PRISTINE, quality_label
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.batch import Batch, run_seed
+from vcm_lightning.models.initial import InitialModel, ModelOptions
+from vcm_lightning.networks.weights.reader import read_weights, stamp, stored_spec
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.pipelines.point import short_names
+from vcm_lightning.predictors.spec import TaskName
 from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
-from vcm_lightning.tasks.sync_batchnorm import keep_activations_in_sync_batchnorm
 from vcm_lightning.tasks.tally import Rates, Tally
 from vcm_lightning.tasks.terms import LossTerm
 
@@ -60,10 +62,9 @@ class Task(LightningModule, ABC):
         label_smoothing: The share of each training target that is spread over all classes.
     """
 
-    task: ClassVar[str]
-    receives_coded_images: ClassVar[bool] = True
+    task: ClassVar[TaskName]
     model: Model
-    origin: Origin
+    initial: InitialModel
 
     def __init__(
         self,
@@ -118,29 +119,27 @@ class Task(LightningModule, ABC):
         return [c for c in self.trainer.callbacks if isinstance(c, LossTerm)]  # type: ignore[attr-defined]
 
     def setup(self, stage: str) -> None:
-        self.data.codes_images = self.receives_coded_images
         self.build(self.data.catalogue, stage)
         if stage == "fit":
             self._kept = KeptModels()
             self.model.train()  # `fit` leaves a module in whichever mode it finds it.
             keep_activations_in_sync_batchnorm(self.trainer)
-            if self.trainer.strategy.root_device.type == "mps":  # pytorch/pytorch#175189
-                self.model.use_layout(
-                    torch.contiguous_format
-                )  # Else BatchNorm's gradient is wrong.
+            # There, channels-last BatchNorm has a wrong gradient (pytorch/pytorch#175189).
+            if self.trainer.strategy.root_device.type == "mps":
+                self.model.use_layout(torch.contiguous_format)
 
     def build(self, data: Catalogue, stage: str) -> None:
         """Makes the model for this data, unless there is one already."""
         if hasattr(self, "model"):
             return
-        self.origin = self.options.resolve(data)
-        self.model = self.origin.build()
+        self.initial = self.options.resolve(data)
+        self.model = self.initial.build()
         if stage != "fit":
-            self._kept = KeptModels(self.origin)
+            self._kept = KeptModels(self.initial)
 
-    def model_for(self, quality: int) -> Model:
-        """The weights that the fit kept for this quality or the nearest, if it kept any."""
-        kept = self._kept.nearest(quality, self.data.codec)
+    def model_for(self, point: OperatingPoint) -> Model:
+        """The weights that the fit kept for this point or the nearest, if it kept any."""
+        kept = self._kept.nearest(point, self.data.codec)
         return self.model if kept is None else kept.to(self.device).eval()
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -197,8 +196,8 @@ class Task(LightningModule, ABC):
 
     def answers(self, batch: Batch) -> list[Tensor]:
         """The labels of each version of the batch."""
-        versions = zip(batch.qualities[:, 0].tolist(), batch.images, strict=True)
-        return [self.model_for(quality).predict(images) for quality, images in versions]
+        versions = zip(batch.tested, batch.images, strict=True)
+        return [self.model_for(point).labels(images) for point, images in versions]
 
     def tested_answers(self, batch: Batch) -> list[Tensor]:
         """`answers` right after a test, which may have kept them."""
@@ -230,20 +229,20 @@ class Task(LightningModule, ABC):
         if not all(parameter.isfinite().all() for parameter in self.model.parameters()):
             raise self._diverged()
         ours = checkpoint.setdefault("vcm", {})
-        ours.update(stamp(self.model.card), codec=codec_stamp(self.data.codec))
+        ours.update(stamp(self.model.spec), codec=codec_stamp(self.data.codec))
         ours["split"] = self.data.catalogue.split_rule
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = Path(self.trainer.ckpt_path or "the checkpoint")
-        ours = vars(self.model.card)
-        for name, value in vars(stored_card(checkpoint, path)).items():
+        ours = vars(self.model.spec)
+        for name, value in vars(stored_spec(checkpoint, path)).items():
             if value != ours[name]:
                 raise VcmError(f"{path}: does not fit this model; they differ in {name}")
-        data, rule = self.data.catalogue, stored_split_rule(checkpoint)
+        data, rule = self.data.catalogue, checkpoint["vcm"].get("split")
         if data.divided and rule not in (None, data.split_rule):
             raise VcmError(f"{path}: was trained on other splits; set the data's split to {rule}")
         if self.trainer.state.fn != "fit":
-            self._kept = KeptModels(replace(self.origin, weights=read_weights(path)))
+            self._kept = KeptModels(replace(self.initial, weights=read_weights(path)))
 
     def _log_outcomes(self, split: str) -> None:
         """`score` is the task's main metric, as a mean over the qualities that were coded."""
@@ -252,15 +251,16 @@ class Task(LightningModule, ABC):
             for rates, findings, loss in self.tally.finish()
         ]
         scoring = SCORINGS[self.task]
-        coded = [o for o in self.outcomes if o.quality != PRISTINE] or self.outcomes
+        coded = [o for o in self.outcomes if o.point.codec] or self.outcomes
         values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
         if losses := [outcome.loss for outcome in self.outcomes if outcome.loss is not None]:
             values["loss"] = float(np.mean(losses))
             if np.isnan(values["loss"]):  # Such outputs would count as the first class.
                 raise self._diverged()
-        for outcome in self.outcomes:
-            label = quality_label(outcome.quality)
+        names = short_names([outcome.point for outcome in self.outcomes])
+        for outcome, short in zip(self.outcomes, names, strict=True):
+            label = short if outcome.point.codec else PRISTINE.id
             values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}
-            if outcome.quality != PRISTINE:
+            if outcome.point.codec:
                 values[f"bpp/{label}"] = float(outcome.bpp())
         self.log_dict({f"{split}/{name}": value for name, value in values.items()}, sync_dist=True)

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcm_lightning.batch import Batch
+from vcm_lightning.models.batch import Batch
 from vcm_lightning.tasks.labelling import Labelling
 
 
@@ -25,9 +25,9 @@ class Classification(Labelling):
         return torch.stack([places, targets, predicted, torch.ones_like(targets)], dim=1)
 
     def tested_answers(self, batch: Batch) -> list[Tensor]:
-        kept = {o.quality: dict(o.confusions[:, [0, 2]].tolist()) for o in self.outcomes}
-        images, qualities = batch.indices.tolist(), batch.qualities[:, 0].tolist()
+        kept = {o.point: dict(o.confusions[:, [0, 2]].tolist()) for o in self.outcomes}
+        images = batch.indices.tolist()
         try:
-            return [torch.tensor([kept[q][image] for image in images]) for q in qualities]
+            return [torch.tensor([kept[p][image] for image in images]) for p in batch.tested]
         except KeyError:  # The test left out a quality, or stopped early.
             return self.answers(batch)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from vcm_lightning.batch import Batch
 from vcm_lightning.datasets.listing import IGNORE, Boxes
 from vcm_lightning.metrics.detections import DetectionOutcome
-from vcm_lightning.networks.detector import Detector, sizes_in
-from vcm_lightning.networks.faster_rcnn import Pyramid
+from vcm_lightning.models.batch import Batch
+from vcm_lightning.models.detector import Detector, sizes_in
+from vcm_lightning.networks.detection.faster_rcnn import Pyramid
 from vcm_lightning.tasks.base import Step, Task
 from vcm_lightning.tasks.tally import Rates
 
@@ -25,8 +25,8 @@ class Detection(Task):
         return self.learn_from(self.model.pyramid(batch.images[0], sizes_in(batch)), batch)
 
     def learn_from(self, pyramid: Pyramid, batch: Batch) -> Step:
-        lesson = self.model.learn(pyramid, sizes_in(batch), batch.targets)
-        return Step(batch._replace(regions=lesson.regions), lesson.logits, lesson.losses, {})
+        trained = self.model.learn(pyramid, sizes_in(batch), batch.targets)
+        return Step(batch._replace(regions=trained.regions), trained.logits, trained.losses, {})
 
     def validation_step(self, batch: Batch) -> None:
         for version, detections in enumerate(self.answers(batch)):
@@ -35,8 +35,8 @@ class Detection(Task):
             self.tally.update(batch, version, findings)
 
     def outcome(self, rates: Rates, findings: NDArray) -> DetectionOutcome:
-        data, classes = self.data.catalogue, self.model.card.classes
-        order = np.array(self.model.card.outputs_for(data.listing.classes))
+        data, classes = self.data.catalogue, self.model.spec.classes
+        order = np.array(self.model.spec.outputs_for(data.listing.classes))
         truths = [_relabelled(data.listing.samples[image].label, order) for image in rates.images]
         sizes = np.array([truth.size for truth in truths])
         findings[:, 1:5] *= np.tile(sizes[np.searchsorted(rates.images, findings[:, 0])], 2)

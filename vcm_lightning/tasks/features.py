@@ -1,6 +1,7 @@
 """Feature coding: the detector is frozen, and a bridge across its cut learns what to send."""
 
 from dataclasses import replace
+from itertools import batched
 from typing import Any
 
 import torch
@@ -8,18 +9,18 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from vcm_lightning.batch import Batch, header_entry
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.features import FeatureCoder, FeatureLoss, Maps
-from vcm_lightning.hardware import cores_each, in_threads
-from vcm_lightning.networks import stand_in
-from vcm_lightning.networks.detector import sizes_in
-from vcm_lightning.networks.faster_rcnn import Pyramid
-from vcm_lightning.networks.msfc import LevelSizes, RateAware
-from vcm_lightning.networks.split import SplitDetector
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.features import FeatureLoss, Features
+from vcm_lightning.models.batch import Batch
+from vcm_lightning.models.detector import sizes_in
+from vcm_lightning.models.split import SplitDetector
+from vcm_lightning.networks.detection import stand_in
+from vcm_lightning.networks.detection.faster_rcnn import Pyramid
+from vcm_lightning.networks.detection.msfc import LevelSizes, RateAware
+from vcm_lightning.pipelines import FeaturePipeline, deliver
+from vcm_lightning.system.hardware import cores_each, in_threads
 from vcm_lightning.tasks.base import Step
 from vcm_lightning.tasks.detection import Detection
 from vcm_lightning.tasks.pyramids import Pyramids
@@ -39,10 +40,8 @@ class FeatureCoding(Detection):
         rate_weight: For emsfc_rate_aware: weighs the stand-in's rate for each cell of the map.
     """
 
-    receives_coded_images = False
     model: SplitDetector
     pyramids: Pyramids
-    coder: FeatureCoder
 
     def __init__(
         self,
@@ -63,12 +62,12 @@ class FeatureCoding(Detection):
             return
         super().build(data, stage)
         learns = any(True for _ in self.model.bridge.parameters())
-        if not self.origin.trained:
+        if not self.initial.trained:
             raise VcmError("weights: feature coding needs a detector that knows these classes")
         if stage == "fit" and not learns:
-            raise VcmError(f"bridge: {self.model.card.bridge} has nothing to train; test it")
-        if stage != "fit" and learns and not self.origin.has_bridge:
-            raise VcmError(f"ckpt_path: {self.model.card.bridge} is untrained; name its checkpoint")
+            raise VcmError(f"bridge: {self.model.spec.bridge} has nothing to train; test it")
+        if stage != "fit" and learns and not self.initial.has_bridge:
+            raise VcmError(f"ckpt_path: {self.model.spec.bridge} is untrained; name its checkpoint")
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
@@ -77,13 +76,14 @@ class FeatureCoding(Detection):
             raise VcmError(f"loss: {terms[0].name} needs the proposals of the detection loss")
         data = self.data
         rehearses = stage == "fit" and isinstance(self.model.bridge, RateAware)
-        if rehearses and not (data.tested and data.codec.scale.unit == "QP"):
+        if rehearses and not (data.qualities and data.codec.scale.unit == "QP"):
             raise VcmError("codec: emsfc_rate_aware trains for a video codec's tested QPs")
 
     def on_fit_start(self) -> None:
         data = self.data
         changes = data.augmentation
         self.pyramids = Pyramids(self.model, data.catalogue, changes.view_count, changes)
+        # A stream names the weights that it is for, and hashing those is slow.
         self.coder = self.model.coder(data.codec)
 
     def on_validation_start(self) -> None:
@@ -97,7 +97,7 @@ class FeatureCoding(Detection):
         pyramid = _batched(self.pyramids.of(batch), sizes, self.model.layout)
         maps, rate = bridge.reduce(pyramid), {}
         if isinstance(bridge, RateAware):
-            tested = self.data.tested
+            tested = self.data.qualities
             qps = torch.empty(len(maps[0]), device=self.device).uniform_(min(tested), max(tested))
             maps[0], bits = stand_in.coded(maps[0], bridge.limits, qps)
             rate = {"rate": self.rate_weight * bits}
@@ -113,25 +113,24 @@ class FeatureCoding(Detection):
 
     def answers(self, batch: Batch) -> list[Tensor]:
         """In float32, as the deployed ends run. It also fills in the batch's bits."""
-        qualities, sizes = batch.qualities[:, 0].tolist(), sizes_in(batch)
-        coded = [version for version, quality in enumerate(qualities) if quality != PRISTINE]
+        sizes, points = sizes_in(batch), batch.tested
+        pipelines = [
+            FeaturePipeline(p, self.model, self.coder) if p.codec else None for p in points
+        ]
         with torch.autocast(self.device.type, enabled=False):
-            sent = [self.model.reduce(pyramid) for pyramid in self.pyramids.of(batch)]
-            received = [[maps] * len(qualities) for maps in sent]
-            places = [(place, version) for place in range(len(sent)) for version in coded]
-            jobs = [(sent[place], sizes[place], qualities[version]) for place, version in places]
-            threads = cores_each(self.trainer.num_devices)
-            results = in_threads(self._round_trips, jobs, threads)
-            for (place, version), (maps, stream) in zip(places, results, strict=True):
-                batch.bits[version, place] = 8 * len(stream)
-                batch.header_bits[version, place] = header_entry(self.coder.header_bits(stream))
-                received[place][version] = maps
-            found = list(map(self.model.receive, received, sizes, strict=True))
+            sent = map(
+                Features, map(self.model.reduce, self.pyramids.of(batch)), sizes, strict=True
+            )
+            jobs = [(pipeline, features) for features in sent for pipeline in pipelines]
+            delivered = in_threads(deliver, jobs, cores_each(self.trainer.num_devices))
+            found = []
+            for place, versions in enumerate(batched(delivered, len(points), strict=True)):
+                received, bits, header_bits = zip(*versions, strict=True)
+                batch.bits[:, place] = torch.tensor(bits)
+                batch.header_bits[:, place] = torch.tensor(header_bits)
+                found.append(self.model.receive([maps for maps, _ in received], sizes[place]))
         by_version = zip(*found, strict=True)
         return [pad_sequence(list(v), batch_first=True, padding_value=IGNORE) for v in by_version]
-
-    def _round_trips(self, jobs: Any) -> list[tuple[Maps, bytes]]:
-        return [(self.coder.decode(stream)[0], stream) for stream in self.coder.encode_all(jobs)]
 
 
 def _batched(pyramids: list[Pyramid], sizes: LevelSizes, layout: torch.memory_format) -> Pyramid:

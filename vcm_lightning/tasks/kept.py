@@ -5,9 +5,9 @@ from typing import Any
 from lightning.pytorch.utilities import rank_zero_warn
 
 from vcm_lightning.codecs import Codec
-from vcm_lightning.networks.models import Model
-from vcm_lightning.networks.origin import Origin
-from vcm_lightning.qualities import PRISTINE
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.pipelines import OperatingPoint
 
 
 def codec_stamp(codec: Codec) -> dict[str, Any]:
@@ -16,22 +16,23 @@ def codec_stamp(codec: Codec) -> dict[str, Any]:
 
 
 class KeptModels:
-    def __init__(self, origin: Origin | None = None) -> None:
-        kept = origin.specialists() if origin else {}
+    def __init__(self, initial: InitialModel | None = None) -> None:
+        kept = initial.specialists() if initial else {}
         self.models = {quality: own.build() for quality, own in kept.items()}
-        self.codec = origin.weights.codec if origin and origin.weights else None
+        self.codec = initial.weights.codec if initial and initial.weights else None
 
-    def nearest(self, quality: int, codec: Codec) -> Model | None:
+    def nearest(self, point: OperatingPoint, codec: Codec) -> Model | None:
         """Of two as near, the stronger distortion's. Pristine images get the best quality's."""
-        if not self.models:
-            return None
+        qualities = [key for key in self.models if isinstance(key, int)]
+        if not qualities:  # Then any are for searched points, best first.
+            return self.models.get(point.id if point.codec else next(iter(self.models), ""))
         served = self.codec or codec_stamp(codec)
-        if quality != PRISTINE and served["name"] != codec.name:
+        if point.codec not in (None, served["name"]):
             rank_zero_warn(
                 f"The weights for single qualities are for {served['name']}, "
-                f"so {codec.name} meets the final weights"
+                f"so {point.codec} meets the final weights"
             )
             return None
         best = served["best"]
-        wanted = best if quality == PRISTINE else quality
-        return self.models[min(self.models, key=lambda q: (abs(q - wanted), -abs(q - best)))]
+        wanted = point.quality if point.codec else best
+        return self.models[min(qualities, key=lambda q: (abs(q - wanted), -abs(q - best)))]

@@ -6,10 +6,10 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor
 
-from vcm_lightning.batch import Batch
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.networks.models import Labeller
+from vcm_lightning.models.base import Labeller
+from vcm_lightning.models.batch import Batch
 from vcm_lightning.tasks.base import Step, Task
 from vcm_lightning.tasks.tally import Rates
 
@@ -36,12 +36,12 @@ class Labelling(Task):
 
     def validation_step(self, batch: Batch) -> None:
         targets = batch.targets.long()
-        for version, quality in enumerate(batch.qualities[:, 0].tolist()):
-            logits = self.model_for(quality)(batch.images[version])
+        for version, point in enumerate(batch.tested):
+            logits = self.model_for(point)(batch.images[version])
             logits = self.model.aligned(logits, targets.shape[1:])
             losses = F.cross_entropy(logits, targets, ignore_index=IGNORE, reduction="none")
             confusions = self.confusions(logits.argmax(1), targets)
             self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
 
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
-        return Outcome(self.task, self.model.card.classes, *rates, findings.astype("int64"))
+        return Outcome(self.task, self.model.spec.classes, *rates, findings.astype("int64"))

@@ -5,15 +5,15 @@ import math
 import numpy as np
 import torch
 
-from vcm_lightning.batch import FRESH_VIEW, Batch
 from vcm_lightning.datasets.catalogue import Catalogue
-from vcm_lightning.files import digest
-from vcm_lightning.hardware import in_threads
-from vcm_lightning.images import Size
-from vcm_lightning.networks.detector import sizes_in
-from vcm_lightning.networks.faster_rcnn import Pyramid
-from vcm_lightning.networks.split import SplitDetector, weights_digest
-from vcm_lightning.slots import SlotFile, open_cache
+from vcm_lightning.imaging.images import Size
+from vcm_lightning.models.batch import FRESH_VIEW, Batch
+from vcm_lightning.models.detector import sizes_in
+from vcm_lightning.models.split import SplitDetector, weights_digest
+from vcm_lightning.networks.detection.faster_rcnn import Pyramid
+from vcm_lightning.system.files import digest
+from vcm_lightning.system.hardware import in_threads
+from vcm_lightning.system.slots import SlotFile, open_cache
 
 
 class Pyramids:
@@ -33,19 +33,19 @@ class Pyramids:
         self.threads = torch.get_num_threads() if on_cpu else 1
         # A GPU computes a pyramid sooner than a disk reads it.
         if on_cpu and len(data.splits["train"]):
-            card, network = model.card, model.network
+            spec, network = model.spec, model.network
             inputs = (
                 data.fingerprint,
                 augmentation,
-                card.input_size,
-                card.mean,
-                card.std,
-                card.white,
-                card.black,
+                spec.input_size,
+                spec.mean,
+                spec.std,
+                spec.white,
+                spec.black,
                 torch.__version__,  # Another may round otherwise, and so would its sender.
             )
             weights = weights_digest(network.backbone, network.fpn)
-            sizes = [card.input_size or data.framing.size(size) for size in data.sizes]
+            sizes = [spec.input_size or data.resize_crop.size(size) for size in data.sizes]
             lengths = {size: 4 * sum(map(math.prod, self._shapes(size))) for size in set(sizes)}
             records = np.repeat([lengths[size] for size in sizes], self.view_count)
             self.store = open_cache("pyramids", digest(weights, network.design, *inputs), records)

@@ -33,7 +33,7 @@ class Segmentation(Labelling):
         return {"cross_entropy": main, "auxiliary": AUXILIARY_WEIGHT * torch.stack(auxiliary).sum()}
 
     def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
-        count, classes = len(targets), len(self.model.card.classes)
+        count, classes = len(targets), len(self.model.spec.classes)
         places = torch.arange(count, device=targets.device).view(-1, 1, 1)
         # Ignored pixels, at -1, fall into an extra first row of each matrix.
         cells = (places * (classes + 1) + targets + 1) * classes + predicted

@@ -1,4 +1,4 @@
-"""Collects what became of each image at each quality, over batches and ranks."""
+"""Collects what became of each image at each operating point, over batches and ranks."""
 
 import math
 from typing import NamedTuple
@@ -10,16 +10,17 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from vcm_lightning.batch import Batch
 from vcm_lightning.metrics.outcomes import Integers
+from vcm_lightning.models.batch import Batch
+from vcm_lightning.pipelines import OperatingPoint
 
 _TABLES = "rates", "owners", "findings", "losses"
 
 
 class Rates(NamedTuple):
-    """One quality, and what each image cost at it."""
+    """One operating point, and what each image cost at it."""
 
-    quality: int
+    point: OperatingPoint
     images: Integers
     pixels: Integers
     bits: Integers
@@ -34,6 +35,7 @@ class Tally(Metric):
     findings: list[Tensor]
     losses: list[Tensor]
     has_losses: bool
+    points: list[OperatingPoint]
 
     def __init__(self) -> None:
         super().__init__(compute_with_cache=False)
@@ -44,9 +46,9 @@ class Tally(Metric):
         self, batch: Batch, version: int, findings: Tensor, losses: Tensor | None = None
     ) -> None:
         """Each row of `findings` begins with its image's place in the batch."""
-        quality = batch.qualities[version]
+        self.points, versions = batch.tested, torch.full_like(batch.indices, version)
         rates = (
-            quality,
+            versions,
             batch.indices,
             batch.pixels,
             batch.bits[version],
@@ -55,17 +57,17 @@ class Tally(Metric):
         self.rates.append(torch.stack(rates, dim=1)[batch.counted])
         places = findings[:, 0].long()
         counted = batch.counted[places]
-        self.owners.append(torch.stack([quality[places], batch.indices[places]], dim=1)[counted])
+        self.owners.append(torch.stack([versions[places], batch.indices[places]], dim=1)[counted])
         self.findings.append(findings[counted, 1:])
         self.has_losses = losses is not None
-        losses = torch.zeros_like(quality, dtype=torch.float) if losses is None else losses
+        losses = torch.zeros_like(versions, dtype=torch.float) if losses is None else losses
         self.losses.append(losses[batch.counted])
 
     def compute(self) -> list[Tensor]:
         return [dim_zero_cat(getattr(self, table)) for table in _TABLES]
 
     def finish(self) -> list[tuple[Rates, NDArray, float | None]]:
-        """Each quality's rates, its findings, now led by their image, and any mean loss."""
+        """Each point's rates, its findings, now led by their image, and any mean loss."""
         width = self.findings[0].shape[1]
         # torchmetrics squeezes a table of one value.
         tables: list[NDArray] = [table.cpu().numpy().ravel() for table in self.compute()]
@@ -74,9 +76,9 @@ class Tally(Metric):
         rates = rates.reshape(-1, len(Rates._fields))
         findings = np.column_stack([owners.reshape(-1, 2), findings.reshape(-1, width)])
         tallied = []
-        for quality in dict.fromkeys(rates[:, 0].tolist()):
-            ours = (table[table[:, 0] == quality, 1:] for table in (rates, findings))
+        for version, point in enumerate(self.points):
+            ours = (table[table[:, 0] == version, 1:] for table in (rates, findings))
             per_image, rows = (table[np.argsort(table[:, 0], kind="stable")] for table in ours)
-            loss = math.fsum(losses[rates[:, 0] == quality]) / len(per_image)
-            tallied.append((Rates(quality, *per_image.T), rows, loss if self.has_losses else None))
+            loss = math.fsum(losses[rates[:, 0] == version]) / len(per_image)
+            tallied.append((Rates(point, *per_image.T), rows, loss if self.has_losses else None))
         return tallied

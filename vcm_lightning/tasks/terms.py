@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from lightning import Callback
 from torch import Tensor
 
-from vcm_lightning.batch import Batch
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.models import Model
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.batch import Batch
 
 
 class LossTerm(Callback, ABC):

@@ -8,10 +8,9 @@ import torch
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.files import write_bytes
-from vcm_lightning.networks.checkpoint_file import load_checkpoint
-from vcm_lightning.networks.weights import stored_card
-from vcm_lightning.paths import is_file, matching
+from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
+from vcm_lightning.networks.weights.reader import stored_spec
+from vcm_lightning.system.files import is_file, matching, write_bytes
 
 
 class SafeCheckpointIO(TorchCheckpointIO):
@@ -23,7 +22,7 @@ class SafeCheckpointIO(TorchCheckpointIO):
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Lightning only loads to resume a fit; other commands read the file as weights."""
         checkpoint = load_checkpoint(Path(path))
-        stored_card(checkpoint, path)
+        stored_spec(checkpoint, path)
         if "optimizer_states" not in checkpoint:
             raise VcmError(f"{path}: holds weights only; start from it with --model.weights")
         return checkpoint

@@ -1,6 +1,7 @@
 """`vcm fit|validate|test|predict`: LightningCLI, with safe and fast defaults."""
 
 import errno
+import json
 import logging
 import sys
 import warnings
@@ -11,30 +12,30 @@ from typing import Any, TextIO
 
 from lightning import Callback, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
+from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
+from vcm_lightning import upgrades
 from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
 from vcm_lightning.callbacks.run import run_folder
-from vcm_lightning.command_line import prepared
+from vcm_lightning.compat.lightning import PatchedCli, SrunTasks, without_slurm_detection
+from vcm_lightning.configs.command_line import prepared
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
+from vcm_lightning.datasets.facts import DataFacts
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.files import csv_text
 from vcm_lightning.metrics.outcome_file import save_outcomes
-from vcm_lightning.networks.weights import read_weights
-from vcm_lightning.stopping import as_parent, has_parent_command, stop
+from vcm_lightning.networks.weights.reader import read_weights
+from vcm_lightning.system.files import csv_text
+from vcm_lightning.system.stopping import as_parent, has_parent_command
+from vcm_lightning.system.yaml_file import read_yaml
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
-from vcm_lightning.training.facts import data_facts
 from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 from vcm_lightning.training.saved_config import SaveWholeConfig
-from vcm_lightning.training.slurm import SrunTasks, without_slurm_detection
-from vcm_lightning.wording import data_notes
-from vcm_lightning.yaml_file import read_yaml
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
 _NOISE = (
@@ -52,7 +53,7 @@ _NOISE = (
 )
 
 
-class VcmCli(LightningCLI):
+class VcmCli(PatchedCli):
     """With no subcommand in `args`, it only builds the trainer, the task and the datamodule."""
 
     model: Task
@@ -87,9 +88,6 @@ class VcmCli(LightningCLI):
             package = default.__module__.rpartition(".")[0]
             parser.set_defaults({key: {"class_path": f"{package}.{default.__name__}"}})
 
-    def _parse_ckpt_path(self) -> None:
-        """Lightning's would let a checkpoint override the options, and name code to import."""
-
     def before_instantiate_classes(self) -> None:
         config = self.config.get(str(self.subcommand), self.config)
         trainer = config.trainer
@@ -104,7 +102,7 @@ class VcmCli(LightningCLI):
         if self.subcommand == "predict":
             config.return_predictions = False
 
-    def _instantiate_trainer(self, config: dict[str, Any], callbacks: list[Callback]) -> Trainer:
+    def create_trainer(self, config: dict[str, Any], callbacks: list[Callback]) -> Trainer:
         chosen, plugins = (_as_list(config[key]) for key in ("callbacks", "plugins"))
         ours = [FitRecord(), Pictures(), PrintPredictions(self.results)]
         if config["enable_checkpointing"] is not False and not any(
@@ -120,18 +118,15 @@ class VcmCli(LightningCLI):
         if not any(isinstance(plugin, CheckpointIO) for plugin in plugins):
             plugins = [*plugins, SafeCheckpointIO()]
         has_cluster = any(isinstance(plugin, ClusterEnvironment) for plugin in plugins)
-        srun = SrunTasks() if SrunTasks.detect() and not (self.local or has_cluster) else None
+        uses_srun = SrunTasks.detect() and not (self.local or has_cluster)
+        srun = SrunTasks(auto_requeue=False) if uses_srun else None
         config["plugins"] = [*plugins, srun] if srun else plugins
         try:
-            trainer = super()._instantiate_trainer(config, [*callbacks, *ours, EndRanks()])
+            trainer = super().create_trainer(config, [*callbacks, *ours, EndRanks()])
         except (MisconfigurationException, TypeError, ValueError) as error:
             raise VcmError(f"trainer: {first_line(error)}") from error
         if srun:
             srun.validate_settings(trainer.num_devices, trainer.num_nodes)
-        # Lightning's handler broadcasts in the middle of whatever a rank is doing, and DDP hangs.
-        trainer._signal_connector._sigterm_notifier_fn = stop  # type: ignore[method-assign, assignment]
-        # With `max_steps`, a resumed fit would count an empty epoch, and so skip a schedule's step.
-        trainer.fit_loop._iteration_based_training = lambda: False  # type: ignore[method-assign]
         return trainer
 
     def after_instantiate_classes(self) -> None:
@@ -144,23 +139,23 @@ class VcmCli(LightningCLI):
             self.datamodule.split = read_weights(Path(resumed)).split_rule
         self.datamodule.follow(self.model)
 
-    def _run_subcommand(self, subcommand: str) -> None:
+    def run_command(self, command: str) -> None:
         # Bad input shows here, once, before DDP starts the other ranks.
-        self.datamodule.setup(subcommand)
-        self.model.build(self.datamodule.catalogue, subcommand)
-        if subcommand != "fit" and not self.model.origin.trained:
+        self.datamodule.setup(command)
+        self.model.build(self.datamodule.catalogue, command)
+        if command != "fit" and not self.model.initial.trained:
             raise VcmError("ckpt_path: the network has not learnt these classes; name a checkpoint")
         told = self.datamodule.fingerprint or has_parent_command()  # By the study, or by rank 0.
-        if subcommand != "predict" and not told:
-            print(*data_notes(data_facts(self.datamodule.catalogue)), sep="\n", file=sys.stderr)
-        if subcommand == "validate" and not self.trainer.limit_val_batches:
+        if command != "predict" and not told:
+            print(*DataFacts.of(self.datamodule.catalogue).notes(), sep="\n", file=sys.stderr)
+        if command == "validate" and not self.trainer.limit_val_batches:
             self.trainer.limit_val_batches = 1.0  # That setting is for the config's fit.
-        if subcommand in ("validate", "test"):
-            self.config_init[subcommand].verbose = False
+        if command in ("validate", "test"):
+            self.config_init[command].verbose = False
         ranks = as_parent() if self.trainer.num_devices > 1 else nullcontext()
         try:
             with redirect_stdout(sys.stderr), ranks:
-                super()._run_subcommand(subcommand)
+                super().run_command(command)
         except OSError as error:
             if error.errno == errno.ENOSPC:  # TensorBoard's names no file.
                 error.filename = error.filename or self.trainer.default_root_dir
@@ -179,10 +174,11 @@ class VcmCli(LightningCLI):
         if not self.model.outcomes:
             raise VcmError(f"trainer.limit_{split}_batches: leaves nothing to measure")
         save_outcomes(folder / f"{split}.npz", self.model.outcomes)
-        codec = self.datamodule.codec
-        labels = {"split": split, "codec": codec.name}
-        method = {"encoder": codec.describe(), "precision": self.trainer.precision}
-        rows = [labels | row | method for outcome in self.model.outcomes for row in outcome.rows()]
+        rows = []
+        for outcome in self.model.outcomes:
+            codec = outcome.point.codec_or(self.datamodule.codec)
+            method = {"encoder": codec.describe(), "precision": self.trainer.precision}
+            rows += [{"split": split, "codec": codec.name} | row | method for row in outcome.rows()]
         self.results.write(csv_text(rows))
 
 
@@ -207,7 +203,9 @@ def run_lightning(args: list[str] | dict[str, Any], results: TextIO, local: bool
 
 def _checked_config(path: Path, with_callbacks: list[Path]) -> str:
     """jsonargparse reads it without limits, but needs the path to find what it refers to."""
-    trainer = content.get("trainer") if isinstance(content := read_yaml(path), dict) else None
+    if upgrades.config(content := read_yaml(path)):
+        return json.dumps(content)
+    trainer = content.get("trainer") if isinstance(content, dict) else None
     if isinstance(trainer, dict) and trainer.get("callbacks"):
         if with_callbacks:
             raise VcmError(

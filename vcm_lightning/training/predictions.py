@@ -9,8 +9,8 @@ from lightning import Callback, LightningModule, Trainer
 
 from vcm_lightning.callbacks.run import run_folder, task_of
 from vcm_lightning.datamodules import data_of
-from vcm_lightning.files import write_bytes
-from vcm_lightning.qualities import quality_label
+from vcm_lightning.predictors.answers import as_json
+from vcm_lightning.system.files import write_bytes
 
 
 class PrintPredictions(Callback):
@@ -40,11 +40,12 @@ class PrintPredictions(Callback):
             if batch.counted[place]:
                 index = int(batch.indices[place])
                 labels = model.located(labels, data.sizes[index])
+                save = partial(self._save, self.stems[index])
                 line = {
                     "file": str(data.listing.samples[index].path),
-                    "quality": quality_label(int(batch.qualities[0, place])),
+                    "quality": batch.points[0][place].quality_label,
                     "bits": int(batch.bits[0, place]) or None,
-                    "prediction": model.answer(labels, partial(self._save, self.stems[index])),
+                    "prediction": as_json(model.spec, labels, save),
                 }
                 self.results.write(json.dumps(line) + "\n")  # One write, as ranks share the stream.
                 self.results.flush()

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from lightning import Callback, LightningModule, Trainer
 
+from vcm_lightning.compat.lightning import child_ranks
 from vcm_lightning.errors import VcmError
 
 _SECONDS_FOR_THE_FIRST_RANK = 2
@@ -15,7 +16,7 @@ class EndRanks(Callback):
     def on_exception(
         self, trainer: Trainer, pl_module: LightningModule, exception: BaseException
     ) -> None:
-        others: list[subprocess.Popen] = getattr(trainer.strategy.launcher, "procs", [])
+        others = child_ranks(trainer)
         if trainer.local_rank and isinstance(exception, Exception):
             time.sleep(_SECONDS_FOR_THE_FIRST_RANK)  # If it fails alike, it ends this one.
         if others and isinstance(exception, RuntimeError):  # Perhaps that of a lost connection.

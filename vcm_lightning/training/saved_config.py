@@ -4,7 +4,7 @@ from lightning import LightningModule, Trainer
 from lightning.pytorch.cli import SaveConfigCallback
 
 from vcm_lightning.callbacks.run import run_folder
-from vcm_lightning.files import write_bytes
+from vcm_lightning.system.files import write_bytes
 
 
 class SaveWholeConfig(SaveConfigCallback):

@@ -12,14 +12,13 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from scipy.fft import dctn
 from torch import Tensor
-from torch.nn.modules.batchnorm import _BatchNorm
-from torch.nn.modules.dropout import _DropoutNd
 
-from vcm_lightning.batch import Batch, Request
 from vcm_lightning.codecs.planes import YCBCR_TO_RGB
-from vcm_lightning.codecs.shrunk import shrunk_size
+from vcm_lightning.compat.torch import BatchNorm, Dropout
 from vcm_lightning.datamodules import CodedDataModule
-from vcm_lightning.spacing import evenly_spaced
+from vcm_lightning.datasets.sequences import evenly_spaced
+from vcm_lightning.models.batch import Batch, Request
+from vcm_lightning.pipelines.pixels import scaled
 from vcm_lightning.tasks import Task
 
 MIDDLE_STEP = 40
@@ -30,28 +29,28 @@ _MOST_IMAGES, _LEAST_IMAGES, _MOST_PIXELS = 64, 4, 4_000_000
 
 
 class TableFitter:
-    """Takes gradients on evenly spaced training images, coded at each tested quality in turn."""
+    """Takes gradients on evenly spaced training images, coded at each tested point in turn."""
 
-    def __init__(self, task: Task, data: CodedDataModule, factors: list[float]) -> None:
+    def __init__(self, task: Task, data: CodedDataModule, scales: list[float]) -> None:
         catalogue, train = data.catalogue, data.catalogue.splits["train"]
         task.build(catalogue, "test")
         task.model.requires_grad_(False).train()  # A detector has losses only in this mode.
         for layer in task.model.modules():
-            if isinstance(layer, _BatchNorm | _DropoutNd):
+            if isinstance(layer, BatchNorm | Dropout):
                 layer.eval()
-        dataset = data.dataset(task.model.card)
+        dataset = data.dataset(task.model.spec)
         count = max(_LEAST_IMAGES, _MOST_PIXELS // math.prod(catalogue.sent_sizes()[-1]))
-        self.sensitivities = {factor: np.zeros((2, _BLOCK**2)) for factor in factors}
+        self.sensitivities = {scale: np.zeros((2, _BLOCK**2)) for scale in scales}
         torch.manual_seed(0)
         for turn, image in enumerate(evenly_spaced(train, min(count, _MOST_IMAGES))):
-            quality = data.tested[turn % len(data.tested)]
-            gradient = _gradient(task, dataset.load([Request(image, (quality,))]))
-            size = catalogue.framing.size(catalogue.sizes[image])
-            for factor, total in self.sensitivities.items():
-                total += sensitivities(gradient, shrunk_size(size, factor))
+            point = data.tested[turn % len(data.tested)]
+            gradient = _gradient(task, dataset.load([Request(image, (point,))]))
+            size = catalogue.resize_crop.size(catalogue.sizes[image])
+            for scale, total in self.sensitivities.items():
+                total += sensitivities(gradient, scaled(size, scale))
 
-    def tables(self, factor: float) -> list[list[int]]:
-        return fitted_tables(self.sensitivities[factor])
+    def tables(self, scale: float) -> list[list[int]]:
+        return fitted_tables(self.sensitivities[scale])
 
 
 def _gradient(task: Task, batch: Batch) -> Tensor:

@@ -1,0 +1,1 @@
+from tests.codecs.conftest import ffmpeg, photo, psnr  # noqa: F401

@@ -1,0 +1,1 @@
+"""Every patch of Lightning and every private call into torch."""

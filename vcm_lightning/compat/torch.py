@@ -1,0 +1,46 @@
+"""Torch's private names. A network that uses its operators is checked on a probe first."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn.modules.batchnorm import _BatchNorm
+from torch.nn.modules.dropout import _DropoutNd
+
+BatchNorm, Dropout = _BatchNorm, _DropoutNd
+
+
+def is_hooked(layer: nn.Module) -> bool:
+    return bool(layer._forward_hooks or layer._forward_pre_hooks)
+
+
+def has_onednn() -> bool:
+    x86 = torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+    return x86 and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+
+
+class PackedConv:
+    """A float32 convolution. `conv2d` would put the weights in oneDNN's order at each call."""
+
+    def __init__(
+        self,
+        weight: Tensor,
+        bias: Tensor | None,
+        padding: Sequence[int] = (0, 0),
+        stride: Sequence[int] = (1, 1),
+        dilation: Sequence[int] = (1, 1),
+        groups: int = 1,
+    ) -> None:
+        self.weight, self.bias = weight, bias
+        self.form = padding, stride, dilation, groups
+        self._packed: tuple[tuple[int, ...], Tensor] = (), weight
+
+    def __call__(self, features: Tensor) -> Tensor:
+        operators = torch.ops.mkldnn
+        shape, weight = self._packed
+        # The order depends on the input's shape, and oneDNN can take seconds to mend a wrong one.
+        if shape != features.shape:
+            weight = operators._reorder_convolution_weight(self.weight, *self.form, features.shape)
+            self._packed = features.shape, weight
+        convolution = features, weight, self.bias, *self.form
+        return operators._convolution_pointwise(*convolution, "none", [], "")

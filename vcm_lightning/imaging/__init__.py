@@ -1,0 +1,1 @@
+"""Image files, pixels and pictures, without torch."""

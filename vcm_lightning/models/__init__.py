@@ -1,0 +1,1 @@
+"""The predictors that run in torch, and that can be trained."""

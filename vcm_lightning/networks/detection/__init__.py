@@ -1,0 +1,1 @@
+"""Faster R-CNN, other libraries' versions of it, and MSFC."""

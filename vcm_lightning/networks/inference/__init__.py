@@ -1,0 +1,1 @@
+"""Faster copies of networks whose weights are fixed."""

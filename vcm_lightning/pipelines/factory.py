@@ -1,0 +1,17 @@
+"""The pipeline that suits a model."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vcm_lightning.pipelines.base import Pipeline
+from vcm_lightning.pipelines.features import FeaturePipeline
+from vcm_lightning.pipelines.pixels import PixelPipeline
+from vcm_lightning.pipelines.point import OperatingPoint
+from vcm_lightning.predictors.spec import ModelSpec
+
+
+def create_pipeline(
+    point: OperatingPoint, spec: ModelSpec, planes: int, load_model: Callable[[], Any]
+) -> Pipeline:
+    """The model is loaded only if part of it runs at the sender."""
+    return FeaturePipeline(point, load_model()) if spec.bridge else PixelPipeline(point, planes)

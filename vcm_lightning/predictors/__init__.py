@@ -1,0 +1,1 @@
+"""What testing and deploying need of a model. Importing this does not load torch."""

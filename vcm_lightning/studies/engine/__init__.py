@@ -1,0 +1,1 @@
+"""What every study shares: options, the folder, runs that resume, and the usual fits."""

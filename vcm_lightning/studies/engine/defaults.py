@@ -1,0 +1,59 @@
+"""What a study does for each task when the user does not say."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+FROM_SCRATCH_LEARNING_RATE = 1e-3
+PUBLISHED_LEARNING_RATE = 1e-5
+"""For fine-tuning weights that came already trained on the data's classes."""
+FINE_TUNING_LEARNING_RATE = 1e-4
+UNIVERSAL_RATE_FACTOR = 5
+"""A rate that falls to zero can start this much higher than a constant one."""
+
+
+@dataclass(frozen=True)
+class TaskDefaults:
+    """`epochs` and `learning_rate` teach a published backbone new classes."""
+
+    model: str
+    data: str
+    reader: str
+    epochs: int
+    learning_rate: float
+    head_factor: float = 1.0
+    alpha: float | None = None
+    """None keeps what each procedure's config has."""
+    universal_model: dict[str, Any] = field(default_factory=dict)
+    universal_data: dict[str, Any] = field(default_factory=dict)
+
+
+TASKS = {
+    "classification": TaskDefaults(
+        "vcm_lightning.tasks.Classification",
+        "vcm_lightning.datamodules.ClassificationData",
+        "vcm_lightning.datasets.classification.ClassificationFolders",
+        epochs=20,
+        learning_rate=1e-4,
+        universal_model={"label_smoothing": 0.1},
+        # Each view meets the codec's blocks in another way. Flips would not suit all data.
+        universal_data={"augmentation": {"zoom": [1.0, 1.15], "sharp": 0.5}},
+    ),
+    "segmentation": TaskDefaults(
+        "vcm_lightning.tasks.Segmentation",
+        "vcm_lightning.datamodules.SegmentationData",
+        "vcm_lightning.datasets.segmentation.SegmentationFolders",
+        epochs=40,
+        learning_rate=5e-4,
+        head_factor=10.0,  # At the backbone's rate, a new head is slow to learn rare classes.
+        alpha=1.0,
+    ),
+    "detection": TaskDefaults(
+        "vcm_lightning.tasks.Detection",
+        "vcm_lightning.datamodules.DetectionData",
+        "vcm_lightning.datasets.detection.DetectionFolders",
+        epochs=10,
+        learning_rate=2e-4,
+        head_factor=4.0,
+        alpha=1.0,
+    ),
+}

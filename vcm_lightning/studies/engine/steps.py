@@ -1,0 +1,137 @@
+"""Each step of a study is an ordinary `vcm fit`, `validate` or `test` on a config file."""
+
+import gc
+import json
+import subprocess
+import sys
+from dataclasses import dataclass
+from io import StringIO
+from pathlib import Path
+
+import yaml
+from msgspec import to_builtins
+from msgspec.structs import replace
+
+from vcm_lightning.codecs import codec_class
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.initial import InitialModel, with_bridge
+from vcm_lightning.networks.weights.reader import read_weights
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.results.manifest import Manifest
+from vcm_lightning.results.runs import Run
+from vcm_lightning.studies.engine.config import Config, arguments, merged
+from vcm_lightning.system.files import exists, write_bytes
+from vcm_lightning.system.stopping import as_parent
+from vcm_lightning.training.checkpoints import drop_training_state
+from vcm_lightning.training.cli import VcmCli, run_lightning
+from vcm_lightning.training.ranks import failure
+
+
+def pinned(manifest: Manifest) -> Config:
+    """What the defaults came to when the study began. It keeps that, whatever they are today."""
+    data = {"split": manifest.settings.split, "white": manifest.data.white}
+    data |= {
+        "black": manifest.data.black,
+        "reader": manifest.config["data"]["init_args"].get("reader"),
+    }
+    names = () if manifest.start else ("input_size", "mean", "std")
+    return arguments({name: to_builtins(getattr(manifest.spec, name)) for name in names}, data)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """`root` is where the data is now, if it has moved since the manifest was written."""
+
+    folder: Path
+    manifest: Manifest
+    root: str | None = None
+    devices: int = 1
+
+    def fit(self, run: Run, start: str | None, procedure: Config) -> list[str]:
+        """Writes the step's config and gives its arguments, as `evaluate` does."""
+        last = self._last(run)
+        resume = {"ckpt_path": str(last)} if exists(last) else {}
+        return self._write("fit", run.folder, merged(self._config(run, start), procedure, resume))
+
+    def evaluate(self, run: Run, split: str) -> list[str]:
+        command = "validate" if split == "val" else "test"
+        return self._write(command, run.folder, self._config(run, run.weights))
+
+    def run(self, args: list[str]) -> None:
+        """On this machine alone: other machines take part only through a scheduler."""
+        args = [*args, "--trainer.num_nodes=1"]
+        if self.devices == 1:
+            run_lightning(args, StringIO())
+            gc.collect()  # A trainer is full of cycles, and holds weights and workers until then.
+            return
+        # DDP starts its other ranks by running the same command line again.
+        launch = [sys.executable, "-m", "vcm_lightning", *args]
+        with as_parent():
+            code = subprocess.run(launch, stdout=subprocess.DEVNULL, check=False).returncode
+        if code:
+            raise failure(f"{args[2]}: vcm {args[0]}", code)
+
+    def slim(self, run: Run) -> None:
+        drop_training_state(self._last(run))
+
+    def test_in_float32(self, run: Run, point: OperatingPoint, folder: str) -> None:
+        config = self._config(replace(run, points=[point]), run.weights)
+        config["trainer"] = {"precision": "32-true", "devices": 1, "enable_progress_bar": False}
+        self.run(self._write("test", folder, config))
+
+    def model_of(self, run: Run, point: OperatingPoint) -> Model:
+        """The weights that served this point."""
+        weights = read_weights(self.folder / run.weights) if run.weights else None
+        given = run.model.get("init_args", {})
+        spec = with_bridge(self.manifest.spec, given.get("bridge"), given.get("channels"))
+        module = None if spec.rebuildable else self.on_cpu(run).model.options.module
+        initial = InitialModel(
+            spec, True, pretrained=weights is None, weights=weights, module=module
+        )
+        kept = initial.specialists()
+        return (kept.get(point.id) or kept.get(point.quality, initial)).build()
+
+    def on_cpu(self, run: Run) -> VcmCli:
+        """The run's task and datamodule, with nothing run."""
+        config = self._config(run, run.weights) | {"trainer": {"accelerator": "cpu"}}
+        return run_lightning(config, sys.stderr)
+
+    def _config(self, run: Run, weights: str | None) -> Config:
+        codec, settings = (
+            codec_class(run.codec),
+            self.manifest.coding(run.codec, run.procedure).settings,
+        )
+        named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
+        coded = [point for point in run.points if point.codec]
+        data: Config = {
+            "codec": named if settings else run.codec,
+            "test_pristine": PRISTINE in run.points,
+        }
+        if run.searched and coded:
+            data["points"] = to_builtins(coded)
+        else:
+            data["qualities"] = [point.quality for point in coded]
+        if self.root is not None:
+            data["root"] = str(Path(self.root).absolute())
+        model = {"weights": str(self.folder.absolute() / weights) if weights else None}
+        quiet = arguments(enable_progress_bar=sys.stderr.isatty())
+        own = {"model": run.model, "seed_everything": run.seed}
+        return merged(
+            quiet, pinned(self.manifest), self.manifest.config, arguments(model, data), own
+        )
+
+    def _write(self, command: str, name: str, config: Config) -> list[str]:
+        folder = self.folder.absolute() / name
+        # Under the fit's own tags, a later validation would send its curves back to step 0.
+        prefix = "final" * (command == "validate")
+        logger = {
+            "class_path": "lightning.pytorch.loggers.TensorBoardLogger",
+            "init_args": {"save_dir": str(folder), "name": "", "version": "", "prefix": prefix},
+        }
+        path = folder / f"{command}.yaml"
+        config = merged(config, arguments(default_root_dir=str(folder), logger=logger))
+        write_bytes(path, yaml.safe_dump(json.loads(json.dumps(config))).encode())
+        return [command, "--config", str(path)]
+
+    def _last(self, run: Run) -> Path:
+        return self.folder.absolute() / run.folder / "checkpoints" / "last.ckpt"

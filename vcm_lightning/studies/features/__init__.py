@@ -1,0 +1,1 @@
+"""The features study: coding a detector's pyramid, against coding the image."""

@@ -1,0 +1,124 @@
+"""What a shrink study adds to the page: the front, the causes of its gain, and the search."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.reports.blocks import Cell, Section, Table, heading
+from vcm_lightning.reports.curves import bd_rate_cell
+from vcm_lightning.reports.plots import logarithmic_rate, plot, style
+from vcm_lightning.reports.report import Report
+from vcm_lightning.results.comparison import Comparison, Entry
+from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.runs import StoredRun
+from vcm_lightning.studies.shrink import causes
+
+
+class ShrinkReport(Report):
+    def sections(self) -> Iterator[Section]:
+        entry = Entry(causes.SHRINK, self.anchor.codec)
+        if self.curves.get(entry):
+            yield from (_front(self, entry), _causes(self, self._causes), _search(self.study))
+
+    def summary(self) -> dict[str, Any]:
+        steps = {
+            c.name: {"change_in_bits": c.change_in_bits} | c.bd_rate.to_json() for c in self._causes
+        }
+        return {"causes": steps} if steps else {}
+
+    def fits_behind(self, record: StoredRun) -> list[StoredRun]:
+        """The front's fit goes on from the proxy's weights, and the compact anchor has T0's."""
+        run, others = record.run, self.study.all
+        if run.procedure != causes.SHRINK:
+            return [r for r in others if r.run.weights == run.weights and r.run.listed and r.fit]
+        ours = causes.PROXY, run.seed, run.variant
+        return [
+            record,
+            *(r for r in others if (r.run.procedure, r.run.seed, r.run.variant) == ours),
+        ]
+
+    @cached_property
+    def _causes(self) -> list[causes.Cause]:
+        return causes.causes_of(self)
+
+
+def _front(comparison: Comparison, entry: Entry) -> Section:
+    study, scoring = comparison.study, comparison.study.scoring
+    metrics = list(dict.fromkeys([scoring.curve, scoring.guard]))
+    rows: list[list[str | Cell]] = [
+        [
+            heading(seeds[0]),
+            Cell(study.describe(seeds[0].point), prose=True),
+            seeds[0].point.id,
+            f"{seeds[0].outcome('test').bpp():.4f}",
+            *(
+                f"{100 * np.mean([result.outcome(split).score(metric) for result in seeds]):.2f}"
+                for split in ("test", "val")
+                for metric in metrics
+            ),
+        ]
+        for seeds in zip(*comparison.curves[entry].values(), strict=True)
+    ]
+    header = ["An image", "Setting", "Its id", "Bits a pixel"]
+    header += [f"{TITLES[m]}, {split} (%)" for split in ("test", "validation") for m in metrics]
+    note = (
+        "One model receives them all. A setting is left out if a cheaper one does as well on "
+        "validation data. Compact JPEG has Huffman tables fitted to each image."
+    )
+    return Section("The front", [note], [Table("", header, rows)])
+
+
+def _causes(comparison: Comparison, steps: list[causes.Cause]) -> Section:
+    metric = comparison.study.scoring.curve
+    section = Section(
+        "Where the gain comes from",
+        [
+            "Each step changes one thing, and is compared with the step before, on the test split "
+            "and for one seed. The sender's steps share one proxy model, which has had a "
+            "short training on settings of every kind. The steps' ranges of accuracy differ, so "
+            "their BD-rates need not multiply to the total."
+        ],
+    )
+    rows: list[list[str | Cell]] = [[causes.TITLES[s.name], bd_rate_cell(s.bd_rate)] for s in steps]
+    section.tables.append(Table("", ["Step", "BD-rate (95% interval)"], rows))
+    section.paragraphs.extend(
+        f"Huffman tables and the header change no pixel, and save {-step.change_in_bits:.1f}% of "
+        "the anchor's bits."
+        for step in steps
+        if step.change_in_bits is not None
+    )
+    curves = {f"+ {step.name.replace('_', ' ')}": step.curve for step in steps}
+    if anchor := comparison.outcomes(comparison.anchor):
+        curves = {comparison.anchor.procedure: next(iter(anchor.values()))} | curves
+    labels = "Rate (bits a pixel)", f"{TITLES[metric]} (%)"
+    with plot(section.pictures, "The curve after each step", *labels) as axes:
+        for series, (name, curve) in enumerate(curves.items()):
+            results = sorted((float(o.bpp()), 100 * float(o.score(metric))) for o in curve)
+            axes.plot(*np.transpose(results), label=name, **style(series))
+        logarithmic_rate(axes)
+    return section
+
+
+def _search(study: StudyFolder) -> Section:
+    metric = study.scoring.curve
+    tried = [
+        (study.describe(point), outcome)
+        for record in study.all
+        if record.run.procedure == causes.SEARCH
+        for point, outcome in record.outcomes("val").items()
+    ]
+    rows: list[list[str | Cell]] = [
+        [
+            f"{outcome.bits.mean() / 8:,.0f}",
+            Cell(label, prose=True),
+            f"{100 * outcome.score(metric):.2f}",
+            "" if outcome.loss is None else f"{outcome.loss:.4f}",
+        ]
+        for label, outcome in sorted(tried, key=lambda pair: -pair[1].bits.sum())
+    ]
+    header = ["Bytes an image", "Setting", f"{TITLES[metric]} (%)", "Cross-entropy"]
+    caption = f"The {len(rows)} settings that the proxy model tried on validation data"
+    return Section("The search", tables=[Table(caption, header, rows, folded=True)])

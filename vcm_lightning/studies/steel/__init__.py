@@ -1,0 +1,1 @@
+"""The steel study: training at one quality, and testing at the others."""
