@@ -18,7 +18,6 @@ from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.loaders import Loaders
 from vcm_lightning.datamodules.samplers import EvaluationSampler, Points, TrainingSampler
-from vcm_lightning.datamodules.sources import Sources
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
 from vcm_lightning.datasets.classification.imagenet import are_wordnet_ids
 from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
@@ -153,8 +152,7 @@ class CodedDataModule(LightningDataModule):
         data = self.catalogue
         if self._predicting and are_wordnet_ids(spec.classes):  # No labels here to say so.
             data = replace(data, resize_crop=replace(IMAGENET_CROP, send_size=self.send_size))
-        sources = Sources(data, data.rule_for(spec))
-        return CodedDataset(sources, self.codec, spec, self.augmentation, threads)
+        return CodedDataset(data, self.codec, spec, self.augmentation, threads)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size

@@ -14,8 +14,10 @@ from torch.utils.data import Dataset
 
 from vcm_lightning.codecs import Codec
 from vcm_lightning.datamodules.augmentation import Augmentation
-from vcm_lightning.datamodules.sources import Sources
-from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
+from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.frames import Frames
+from vcm_lightning.datasets.listing import IGNORE, Boxes, Mask
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import Pixels, size_of
 from vcm_lightning.models.batch import FRESH_VIEW, Batch, Request
@@ -48,14 +50,16 @@ class CodedDataset(Dataset[Batch]):
     A split model codes its own features, so its images stay pristine.
     """
 
-    sources: Sources
+    data: Catalogue
     codec: Codec
     spec: ModelSpec
     augmentation: Augmentation
     threads: int = 1
 
     def __post_init__(self) -> None:
-        order = self.spec.outputs_for(self.sources.catalogue.listing.classes)
+        data, rule = self.data, self.data.rule_for(self.spec)
+        self.frames = Frames(data.listing, data.stamp, data.sizes, rule, data.resize_crop)
+        order = self.spec.outputs_for(data.listing.classes)
         count = len(self.spec.classes)
         # The model may order its classes otherwise than the data. IGNORE, -1, picks the last.
         self.relabel = np.array([*order, IGNORE], np.int16 if count < 2**15 else np.int32)
@@ -111,19 +115,26 @@ class CodedDataset(Dataset[Batch]):
 
     def _pipeline(self, point: OperatingPoint) -> PixelPipeline | None:
         if point.codec and not self.spec.bridge and point not in self._pipelines:
-            planes = min(self.sources.rule.planes, self.spec.planes)
+            planes = min(self.frames.rule.planes, self.spec.planes)
             codec, size = point.codec_or(self.codec), self.spec.input_size
             self._pipelines[point] = PixelPipeline(point, planes, codec, size)
         return self._pipelines.get(point)
 
     def _view(self, request: Request) -> _View:
-        source, target = self.sources[request.image]
+        source, target = self.frames.image(request.image), self._target(request.image)
         if request.seed is None:
             image, number = np.asarray(source), 0
         else:
             image, number = self.augmentation.apply(source, target, request.seed)
         target.relabel(self.relabel)
         return _View(request.points, image, target.values, number)
+
+    def _target(self, index: int) -> ClassTarget:
+        """A mask has the size of the source."""
+        label = self.data.listing.samples[index].label
+        if isinstance(label, Mask):
+            return MaskTarget(self.frames.mask(index))
+        return BoxTarget(label) if isinstance(label, Boxes) else ClassTarget(np.array(label))
 
 
 def _stack(arrays: list[NDArray], fill: int) -> Tensor:

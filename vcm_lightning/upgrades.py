@@ -53,7 +53,7 @@ def outcomes(header: Content, points: list[OperatingPoint]) -> Content:
 
 def checkpoint(content: Content, path: Path) -> Content:
     """Version 1 had no rule for splits, and a search's statistics went by position."""
-    ours, labels = content["vcm"], path.parent.with_name("run.json")
+    ours, labels = content["vcm"], path.parent.parent / "run.json"
     if ours["format_version"] == 1:
         ours |= {"format_version": 2, "split": "independent"}
         if ours.get("statistics") and exists(labels):

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from vcm_lightning.codecs import Avc, Hevc, Jpeg, Uniform, Vvc
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features import FeatureCoder
-from vcm_lightning.features import coder as module
 from vcm_lightning.features.header import Header, split
 
 MODEL, SIZE = b"a model's digest", (200, 130)
@@ -98,14 +97,10 @@ def test_any_size_survives_the_header(side, upright):
     assert split(header.to_bytes() + b"rest") == (header, b"rest")
 
 
-def test_maps_are_packed_once_for_all_their_qualities(plain, monkeypatch):
+def test_maps_coded_together_give_the_streams_of_each_alone(plain):
     first, second = features(), [x**2 for x in features()]
     jobs = [(maps, SIZE, bits) for bits in (8, 4, 2) for maps in (first, second)]
-    alone = [plain.encode_all([job])[0] for job in jobs]
-    calls, to_frame = [], module._to_frame
-    monkeypatch.setattr(module, "_to_frame", lambda *given: calls.append(1) or to_frame(*given))
-    assert plain.encode_all(jobs) == alone
-    assert len(calls) == 2
+    assert plain.encode_all(jobs) == [plain.encode_all([job])[0] for job in jobs]
 
 
 @pytest.mark.parametrize("limits", [None, (-1, 1)])

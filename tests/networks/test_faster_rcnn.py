@@ -30,7 +30,7 @@ def test_what_is_sent_does_not_depend_on_the_threads():
     try:
         for threads in (1, 2):
             torch.set_num_threads(threads)
-            sent += model.send(image)
+            sent += model.features(image).maps
             assert torch.get_num_threads() == threads
     finally:
         torch.set_num_threads(usual)

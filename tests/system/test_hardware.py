@@ -41,7 +41,7 @@ def test_a_killed_worker_is_an_error_and_not_a_hang():
 @forks
 def test_workers_end_with_a_killed_parent():
     script = (
-        "import os; from vcm_lightning import hardware; hardware.cores_each = lambda: 3\n"
+        "import os; from vcm_lightning.system import hardware; hardware.cores_each = lambda: 3\n"
         f"for _ in hardware.on_every_core(abs, {MANY}): os.kill(os.getpid(), 9)"
     )
     # The output ends only once every worker has let go of it.

@@ -9,8 +9,7 @@ from PIL import features
 from PIL.JpegImagePlugin import JpegImageFile
 
 from vcm_lightning.codecs.base import QualityScale
-from vcm_lightning.codecs.markers import header_segments
-from vcm_lightning.codecs.pillow import PillowCodec
+from vcm_lightning.codecs.pillow import PillowCodec, header_segments
 from vcm_lightning.errors import VcmError
 
 _STEPS = 64

@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from PIL import Image, UnidentifiedImageError, features
 
 from vcm_lightning.codecs.base import Codec, QualityScale
-from vcm_lightning.codecs.markers import header_segments
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.imaging import images
 
@@ -166,3 +165,13 @@ class Avif(PillowCodec):
 
         encoders = [codec for codec in _avif.codec_versions().split(", ") if "enc" in codec]
         return f"{super()._encoder()} with {', '.join(encoders)}, speed {self._SPEED}"
+
+
+def header_segments(stream: bytes, last: bytes) -> tuple[list[bytes], bytes]:
+    """Of an encoder's own stream: those after its first marker, and all from the marker `last`."""
+    segments, start = [], 2
+    while stream[start : start + 2] not in (last, b""):
+        end = start + 2 + int.from_bytes(stream[start + 2 : start + 4])
+        segments.append(stream[start:end])
+        start = end
+    return segments, stream[start:]

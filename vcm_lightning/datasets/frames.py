@@ -95,8 +95,8 @@ class Frames:
     def keep(self, index: int, source: NDArray) -> None:
         """Takes an image that has been decoded anyway."""
         if self.slots and 2 * index < self.slots.capacity:
-            framed = self.resize_crop.apply(self.rule.apply(source))
-            self.slots.write(2 * index, np.ascontiguousarray(framed).data)
+            sent = self.resize_crop.apply(self.rule.apply(source))
+            self.slots.write(2 * index, np.ascontiguousarray(sent).data)
 
     def _decode(self, index: int) -> Pixels:
         return self.resize_crop.apply(self.rule.read(self.listing.samples[index].path))

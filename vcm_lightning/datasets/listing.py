@@ -72,7 +72,7 @@ class Listing:
         classes: The names of the class indices, as the data spells them.
         samples: Paths start with the root that the reader was given.
         skipped: Files that were left out, such as an unlabelled test split.
-        framing: How the sender frames these images, if the data set prescribes it.
+        resize_crop: What the sender does to these images first, if the data set prescribes it.
         read_mask: Picklable; gives a mask's upright int16 class indices, or `IGNORE`.
     """
 

@@ -17,10 +17,9 @@ from vcm_lightning.networks.deeplab import (
     deeplabv3plus_resnet18,
     deeplabv3plus_resnet50,
 )
-from vcm_lightning.networks.detection.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.detection.detectron2 import faster_rcnn_resnext101
 from vcm_lightning.networks.detection.faster_rcnn import faster_rcnn_resnet18, faster_rcnn_resnet50
-from vcm_lightning.networks.detection.torchvision_detector import coco_detector
+from vcm_lightning.networks.detection.torchvision_detector import COCO_CLASSES_BY_ID, coco_detector
 from vcm_lightning.networks.hub import timm_network
 from vcm_lightning.predictors.spec import ModelSpec
 

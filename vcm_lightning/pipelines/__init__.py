@@ -1,10 +1,13 @@
 """Images to bytes and back. Loaders, tests, reports and bundles all run these, without torch."""
 
+from collections.abc import Callable
+from typing import Any
+
 from vcm_lightning.pipelines.base import Delivery, Pipeline, deliver
-from vcm_lightning.pipelines.factory import create_pipeline
 from vcm_lightning.pipelines.features import FeaturePipeline
 from vcm_lightning.pipelines.pixels import PixelPipeline
 from vcm_lightning.pipelines.point import PRISTINE, OperatingPoint
+from vcm_lightning.predictors.spec import ModelSpec
 
 __all__ = [
     "PRISTINE",
@@ -16,3 +19,10 @@ __all__ = [
     "create_pipeline",
     "deliver",
 ]
+
+
+def create_pipeline(
+    point: OperatingPoint, spec: ModelSpec, planes: int, load_model: Callable[[], Any]
+) -> Pipeline:
+    """The model is loaded only if part of it runs at the sender."""
+    return FeaturePipeline(point, load_model()) if spec.bridge else PixelPipeline(point, planes)

@@ -50,10 +50,8 @@ class Run(Struct, frozen=True):
 class StoredRun:
     def __init__(self, folder: Path, manifest: Manifest) -> None:
         upgrade = partial(upgrades.run, codecs=manifest.codecs)
-        self.folder, self.run = (
-            folder,
-            read_record(folder / "run.json", Run, RUN_VERSION, upgrade, 100),
-        )
+        self.folder = folder
+        self.run = read_record(folder / "run.json", Run, RUN_VERSION, upgrade, 100)
         self._outcomes: dict[str, dict[OperatingPoint, Outcome]] = {}
 
     def outcomes(self, split: str) -> dict[OperatingPoint, Outcome]:

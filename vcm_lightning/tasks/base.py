@@ -94,7 +94,7 @@ class Task(LightningModule, ABC):
         self.label_smoothing = label_smoothing
         self.tally = Tally()
         self.outcomes: list[Outcome] = []
-        """Those of the latest validation or test, one for each quality."""
+        """Those of the latest validation or test, one for each operating point."""
         self._kept = KeptModels()
         self._unlogged: list[Tensor] = []
 
@@ -108,7 +108,7 @@ class Task(LightningModule, ABC):
 
     @abstractmethod
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
-        """From all that `tally` has for one quality."""
+        """From all that `tally` has for one operating point."""
 
     @property
     def data(self) -> CodedDataModule:

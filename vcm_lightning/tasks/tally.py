@@ -47,13 +47,8 @@ class Tally(Metric):
     ) -> None:
         """Each row of `findings` begins with its image's place in the batch."""
         self.points, versions = batch.tested, torch.full_like(batch.indices, version)
-        rates = (
-            versions,
-            batch.indices,
-            batch.pixels,
-            batch.bits[version],
-            batch.header_bits[version],
-        )
+        bits = batch.bits[version], batch.header_bits[version]
+        rates = versions, batch.indices, batch.pixels, *bits
         self.rates.append(torch.stack(rates, dim=1)[batch.counted])
         places = findings[:, 0].long()
         counted = batch.counted[places]

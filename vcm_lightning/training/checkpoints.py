@@ -22,7 +22,7 @@ class SafeCheckpointIO(TorchCheckpointIO):
     def load_checkpoint(self, path: Any, *args: Any, **kwargs: Any) -> dict[str, Any]:
         """Lightning only loads to resume a fit; other commands read the file as weights."""
         checkpoint = load_checkpoint(Path(path))
-        stored_spec(checkpoint, path)
+        stored_spec(checkpoint, Path(path))
         if "optimizer_states" not in checkpoint:
             raise VcmError(f"{path}: holds weights only; start from it with --model.weights")
         return checkpoint

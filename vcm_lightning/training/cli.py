@@ -10,9 +10,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
-from lightning import Callback, Trainer
+from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint, ModelCheckpoint
-from lightning.pytorch.cli import LightningArgumentParser
+from lightning.pytorch.cli import LightningArgumentParser, SaveConfigCallback
 from lightning.pytorch.plugins import CheckpointIO
 from lightning.pytorch.plugins.environments import ClusterEnvironment
 from lightning.pytorch.utilities.exceptions import MisconfigurationException
@@ -27,7 +27,7 @@ from vcm_lightning.datasets.facts import DataFacts
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.metrics.outcome_file import save_outcomes
 from vcm_lightning.networks.weights.reader import read_weights
-from vcm_lightning.system.files import csv_text
+from vcm_lightning.system.files import csv_text, write_bytes
 from vcm_lightning.system.stopping import as_parent, has_parent_command
 from vcm_lightning.system.yaml_file import read_yaml
 from vcm_lightning.tasks import Classification, Task
@@ -35,7 +35,6 @@ from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
 from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
-from vcm_lightning.training.saved_config import SaveWholeConfig
 
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
 _NOISE = (
@@ -51,6 +50,15 @@ _NOISE = (
     ".*The dirpath has changed",
     "The `srun` command is available",
 )
+
+
+class SaveWholeConfig(SaveConfigCallback):
+    """In a study it replaces the step's own config, of which half would still be valid YAML."""
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        path = run_folder(trainer) / self.config_filename
+        if trainer.is_global_zero:
+            write_bytes(path, self.parser.dump(self.config, skip_unset=False).encode())
 
 
 class VcmCli(PatchedCli):

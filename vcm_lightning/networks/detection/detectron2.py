@@ -8,7 +8,7 @@ from torch import Tensor
 from vcm_lightning.imaging.images import Size, resize
 from vcm_lightning.networks.detection.faster_rcnn import Design, FasterRcnn, resnet_backbone
 from vcm_lightning.networks.detection.regions import ExactAnchors, Pooler
-from vcm_lightning.networks.weights.renaming import renamed
+from vcm_lightning.networks.weights.checkpoint_file import renamed
 
 DESIGN = Design(proposals=(1000, 1000))
 BLOCKS = 3, 4, 23, 3

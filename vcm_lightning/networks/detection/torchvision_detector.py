@@ -7,12 +7,21 @@ from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 
 from vcm_lightning.networks.detection.faster_rcnn import FasterRcnn, faster_rcnn_resnet50
 from vcm_lightning.networks.hub import download_checkpoint
-from vcm_lightning.networks.weights.renaming import renamed
+from vcm_lightning.networks.weights.checkpoint_file import renamed
 from vcm_lightning.system.files import file_digest
 
 PUBLISHED = FasterRCNN_ResNet50_FPN_Weights.COCO_V1
 PUBLISHED_HASH = Path(PUBLISHED.url).stem.rpartition("-")[2]
 """How the file's SHA-256 starts."""
+_LISTED = PUBLISHED.meta["categories"][1:]  # 0 is the background.
+_GAP = "N/A"
+
+COCO_CLASSES_BY_ID: tuple[str, ...] = tuple(
+    f"unused {number}" if name == _GAP else name for number, name in enumerate(_LISTED, 1)
+)
+"""COCO's names, one for each id from 1 to 90, ten of which COCO never used."""
+
+
 NORM_EPS = 1e-5
 
 # The last two are names from before torchvision 0.13, as in the published file.

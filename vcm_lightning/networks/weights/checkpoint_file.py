@@ -2,6 +2,7 @@
 
 import re
 import warnings
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -77,3 +78,10 @@ def _reason(error: Exception) -> str:
             "save the state dict alone"
         )
     return "not a PyTorch checkpoint of weights, or a damaged one"
+
+
+def renamed(key: str, renames: Iterable[tuple[str, str]]) -> str:
+    """Each pair is a pattern and its replacement, and applies to the result of those before it."""
+    for theirs, ours in renames:
+        key = re.sub(theirs, ours, key)
+    return key

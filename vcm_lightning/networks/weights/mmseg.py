@@ -6,7 +6,7 @@ from typing import Any
 from torch import Tensor
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.networks.weights.renaming import renamed
+from vcm_lightning.networks.weights.checkpoint_file import renamed
 
 # Theirs, then ours. The backbone's names are the same.
 _RENAMES = (

@@ -16,7 +16,6 @@ from vcm_lightning import upgrades
 from vcm_lightning.datasets.detection.box_classes import COCO_CLASSES
 from vcm_lightning.datasets.splits import SplitRule
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.networks.detection.coco_classes import COCO_CLASSES_BY_ID
 from vcm_lightning.networks.detection.detectron2 import (
     faster_rcnn_resnext101,
     from_detectron2,
@@ -24,6 +23,7 @@ from vcm_lightning.networks.detection.detectron2 import (
 )
 from vcm_lightning.networks.detection.faster_rcnn import faster_rcnn_resnet50
 from vcm_lightning.networks.detection.torchvision_detector import (
+    COCO_CLASSES_BY_ID,
     from_torchvision,
     is_published,
     is_torchvision_detector,

@@ -38,10 +38,8 @@ def gather_flips(study: StudyFolder, data: Catalogue) -> None:
     pristines = (result.record for result in study.results("test") if result.point == PRISTINE)
     record = next(record for record in pristines if record.run.codec == study.codecs[0])
     outcomes = record.outcomes("test")
-    classes, (images, truths, answers, _) = (
-        outcomes[PRISTINE].classes,
-        outcomes[PRISTINE].confusions.T,
-    )
+    classes = outcomes[PRISTINE].classes
+    images, truths, answers, _ = outcomes[PRISTINE].confusions.T
     predicted = np.array([outcomes[point].confusions[:, 2] for point in versions.points])
     wrong = (predicted != truths) & (answers == truths)
     first_wrong = wrong.argmax(axis=0)

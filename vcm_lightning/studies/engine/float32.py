@@ -9,9 +9,7 @@ from vcm_lightning.results.runs import Result
 def float32_meter(study: StudyFolder, data: str | None = None) -> Meter:
     def meter(result: Result) -> Outcome | None:
         if study.in_float32(result) is None:
-            from vcm_lightning.studies.engine.steps import (
-                Steps,  # Imports torch, so only if needed.
-            )
+            from vcm_lightning.studies.engine.steps import Steps  # It imports torch.
 
             steps = Steps(study.folder, study.manifest, data)
             steps.test_in_float32(result.run, result.point, result.float32_folder)

@@ -104,14 +104,8 @@ class StudyOptions:
         for name in (*lists, "channels", "feature_loss", "budgets"):
             if getattr(self, name) == []:
                 raise VcmError(f"{name}: the list is empty")
-        positive = (
-            "speed",
-            "learning_rate",
-            "pristine_learning_rate",
-            "epochs",
-            "max_epochs",
-            "budgets",
-        )
+        rates = "learning_rate", "pristine_learning_rate"
+        positive = "speed", *rates, "epochs", "max_epochs", "budgets"
         for name in (*positive, "alpha", "seeds", "max_drop"):
             for value in several(getattr(self, name)):
                 if not 0 <= value < 2**32 or (name in positive and not value):

@@ -97,10 +97,8 @@ class Steps:
         return run_lightning(config, sys.stderr)
 
     def _config(self, run: Run, weights: str | None) -> Config:
-        codec, settings = (
-            codec_class(run.codec),
-            self.manifest.coding(run.codec, run.procedure).settings,
-        )
+        codec = codec_class(run.codec)
+        settings = self.manifest.coding(run.codec, run.procedure).settings
         named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
         coded = [point for point in run.points if point.codec]
         data: Config = {

@@ -24,11 +24,8 @@ MOST_STRIPS = 6
 def gather_fidelity(study: StudyFolder, data: Catalogue) -> None:
     if exists(path := study.folder / "evidence" / "fidelity.json"):
         return
-    versions, count, pixels = (
-        Versions(study, data),
-        len(data.names),
-        math.prod(data.sent_sizes()[-1]),
-    )
+    versions, count = Versions(study, data), len(data.names)
+    pixels = math.prod(data.sent_sizes()[-1])
     write_bytes(path.with_name("strip.png"), png_bytes(_strip(versions)))
     rated, compared = (
         range(0, count, -(-count // max(4, most // pixels)))

@@ -55,11 +55,8 @@ class Steel(Study):
         gather_fidelity(study, worker.setup.catalogue)
 
     def _fits(self, planner: Planner, codec: str, seed: int) -> Iterator[Job]:
-        points, start, epochs = (
-            planner.manifest.points(codec),
-            planner.manifest.start,
-            planner.epochs,
-        )
+        points, start = planner.manifest.points(codec), planner.manifest.start
+        epochs = planner.epochs
         geometric = self.options.datamodule.get("augmentation", GEOMETRIC)
         usual = (FROM_SCRATCH if planner.setup.initial.from_scratch else {}) | planner.first_fit
         for rate in several(self.options.learning_rate) or [planner.first_rate]:
