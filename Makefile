@@ -19,7 +19,7 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	@$(BIN)/python $(IS_OURS) || $(PYTHON) $(IS_OURS) || { echo '$(NO_PYTHON)' >&2; exit 1; }
 	@$(BIN)/python $(IS_OURS) || $(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable '.[onnx,vvc,dev]'
+	$(BIN)/pip install --quiet --editable '.[onnx,transformers,vvc,dev]'
 	touch $@
 
 $(DEMO_DATA): | $(INSTALLED)

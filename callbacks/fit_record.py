@@ -9,7 +9,6 @@ from lightning.pytorch.loggers import TensorBoardLogger
 
 from vcm_lightning.callbacks.run import run_folder, task_of
 from vcm_lightning.datamodules import data_of
-from vcm_lightning.metrics.scores import SCORINGS
 from vcm_lightning.system.files import write_json
 
 FORMAT_VERSION = 1
@@ -34,7 +33,7 @@ class FitRecord(Callback):
         metrics = trainer.callback_metrics
         figures = {name: float(v) for name, v in metrics.items() if name.startswith("train/")}
         task = task_of(pl_module)
-        for name in SCORINGS[task.task].metrics if task.outcomes else ():
+        for name in task.outcomes[0].scoring.metrics if task.outcomes else ():
             scores = [float(outcome.score(name)) for outcome in task.outcomes]
             figures[f"val/{name}"] = sum(scores) / len(scores)
         self.history[trainer.current_epoch] = figures

@@ -50,7 +50,11 @@ class Pictures(Callback):
             tiles = [
                 tile(v[0].numpy() if v.shape[3] > 1 else v[0, ..., 0].numpy()) for v in batch.images
             ]
-            row = [_drawn(task.model, tiles[0], batch.targets, "truth")]
+            row = (
+                []
+                if data.catalogue.unlabelled
+                else [_drawn(task.model, tiles[0], batch.targets, "truth")]
+            )
             with trainer.precision_plugin.forward_context():
                 batch = task.transfer_batch_to_device(batch, task.device, 0)
                 answers = task.tested_answers(batch) if split == "test" else task.answers(batch)

@@ -14,7 +14,7 @@ from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
 from vcm_lightning.models.base import Labeller, Model
 from vcm_lightning.models.batch import Batch
-from vcm_lightning.models.initial import ModelOptions
+from vcm_lightning.models.options import ModelOptions
 from vcm_lightning.system.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
@@ -29,7 +29,7 @@ class TeacherKL(LossTerm):
     Args:
         alpha: Weighs a mean over images and pixels. The authors' 0.01, on a sum over a batch
             of 384, is 3.84.
-        weights: A checkpoint to teach from. By default, the weights that the student starts from.
+        weights: A checkpoint to teach from. By default, the task's `teacher`.
     """
 
     name = "teacher_kl"
@@ -48,7 +48,7 @@ class TeacherKL(LossTerm):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         task, data = task_of(pl_module), data_of(trainer)
         # A resumed student has moved on by now, so the teacher is built afresh, never copied.
-        initial = task.initial
+        initial = task.original(data.catalogue)
         if self.weights is not None:
             initial = ModelOptions(task.task, weights=Path(self.weights)).resolve(data.catalogue)
             for name in ("classes", "input_size", "planes"):

@@ -19,12 +19,13 @@ from vcm_lightning.datamodules.dataset import CodedDataset
 from vcm_lightning.datamodules.loaders import Loaders
 from vcm_lightning.datamodules.samplers import EvaluationSampler, Points, TrainingSampler
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
-from vcm_lightning.datasets.classification.imagenet import are_wordnet_ids
-from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Sample
+from vcm_lightning.datasets.listing import IGNORE, Listing, Reader, Reference, Sample
 from vcm_lightning.datasets.lookalikes import Indices
+from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.datasets.splits import SplitRule
+from vcm_lightning.datasets.unlabelled import ModelFacts, list_images
 from vcm_lightning.errors import VcmError
-from vcm_lightning.imaging.resize_crop import IMAGENET_CROP
+from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.models.batch import Batch, run_seed
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.pipelines.qualities import tested_qualities, training_qualities
@@ -56,6 +57,11 @@ class CodedDataModule(LightningDataModule):
             else ordered where the names give an order.
         points: Operating points to validate and test at, in place of `qualities`: for each, the
             `codec`, `quality`, `settings`, `scale` and `grey`.
+        reference: What counts as right: the `labels`, or the model's answers on `pristine` images.
+            By default the labels, unless a trained model meets data that has none.
+        resize_crop: The sender's first step. By default, the model's own.
+        trains: False keeps no images for training, where the data does not set any apart.
+        sample: Validate and test on at most this many evenly spaced images.
         fingerprint: Refuse data that does not have this one. Studies set it.
     """
 
@@ -85,6 +91,10 @@ class CodedDataModule(LightningDataModule):
         black: int | float = 0,
         split: SplitRule | None = None,
         points: list[dict[str, Any]] | None = None,
+        reference: Reference | None = None,
+        resize_crop: dict[str, Any] | None = None,
+        trains: bool = True,
+        sample: int | None = None,
     ) -> None:
         super().__init__()
         self.root = Path(root)
@@ -92,8 +102,11 @@ class CodedDataModule(LightningDataModule):
         self.qualities = [] if points else tested_qualities(qualities, self.codec)
         try:
             given = msgspec.convert(points or [], tuple[OperatingPoint, ...])
+            self.resize_crop = msgspec.convert(resize_crop, ResizeCrop | None)
         except msgspec.ValidationError as error:
-            raise VcmError(f"points: {error}") from None
+            raise VcmError(f"points or resize_crop: {error}") from None
+        self.reference, self.trains, self.sample = reference, trains, sample
+        self.model_facts = ModelFacts()
         self.tested = given or tuple(map(self.point_at, self.qualities))
         self.evaluated = (PRISTINE,) * test_pristine + tuple(dict.fromkeys(self.tested))
         self.trained = {"pristine": (PRISTINE,), "tested": self.tested}.get(str(quality)) or tuple(
@@ -132,12 +145,17 @@ class CodedDataModule(LightningDataModule):
 
     def follow(self, task: Any) -> None:
         """Divides the data as it was for the task's weights, whose training images stay unseen."""
-        if self.split is None and "_labelled" not in vars(self):
-            self.split = task.options.split_rule
+        self.model_facts = task.options.facts
+        if self.split is None and "_divided" not in vars(self):
+            self.split = self.model_facts.split_rule
+
+    def hold_out_all(self) -> None:
+        self.trains = False
+        vars(self).pop("_divided", None)
 
     @property
     def catalogue(self) -> Catalogue:
-        return self._unlabelled if self._predicting else self._labelled
+        return self._to_predict if self._predicting else self._divided
 
     def point_at(self, quality: int) -> OperatingPoint:
         """Of `codec`, or pristine for -1."""
@@ -149,10 +167,7 @@ class CodedDataModule(LightningDataModule):
         return (self.point_at(self.schedule(epoch)),) if self.schedule else self.trained
 
     def dataset(self, spec: ModelSpec, threads: int = 1) -> CodedDataset:
-        data = self.catalogue
-        if self._predicting and are_wordnet_ids(spec.classes):  # No labels here to say so.
-            data = replace(data, resize_crop=replace(IMAGENET_CROP, send_size=self.send_size))
-        return CodedDataset(data, self.codec, spec, self.augmentation, threads)
+        return CodedDataset(self.catalogue, self.codec, spec, self.augmentation, threads)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size
@@ -166,7 +181,7 @@ class CodedDataModule(LightningDataModule):
             self.catalogue.splits["train"],
             now,
             self.repeats,
-            self.with_pristine,
+            with_pristine := self.with_pristine or self.catalogue.unlabelled,
             run_seed(),
             ranks,
             self.trainer.global_rank,
@@ -174,7 +189,7 @@ class CodedDataModule(LightningDataModule):
         )
         # BatchNorm cannot learn from a last batch of one image.
         drop_last = len(sampler) > 1 and len(sampler) % size == 1
-        versions, crop = 1 + self.with_pristine, self.augmentation.crop
+        versions, crop = 1 + with_pristine, self.augmentation.crop
         return self._loaders().make(sampler, size, versions, crop, drop_last)
 
     def val_dataloader(self) -> DataLoader[Batch]:
@@ -193,18 +208,20 @@ class CodedDataModule(LightningDataModule):
         return super().transfer_batch_to_device(batch, device, dataloader_idx)
 
     @cached_property
-    def _labelled(self) -> Catalogue:
-        listing = self.reader.read(self.root)
-        catalogue = build_catalogue(
-            self.root, listing, self.group_by, self.send_size, self.grey, *self.levels, self.split
-        )
+    def _divided(self) -> Catalogue:
+        listing = list_images(self.root, self.reader, self.model_facts, self.reference)
+        listing = replace(listing, resize_crop=self.resize_crop or listing.resize_crop)
+        rules = self.group_by, self.send_size, self.grey, *self.levels, self.split, self.trains
+        catalogue = build_catalogue(self.root, listing, *rules)
         if self.fingerprint not in (None, catalogue.fingerprint):
             raise VcmError(f"{self.root}: its images or labels have changed since the study began")
         return catalogue
 
     @cached_property
-    def _unlabelled(self) -> Catalogue:
-        listing = Listing((), [Sample(path, IGNORE) for path in self.reader.inputs(self.root)])
+    def _to_predict(self) -> Catalogue:
+        samples = [Sample(path, IGNORE) for path in self.reader.inputs(self.root)]
+        crop = self.resize_crop or self.model_facts.resize_crop or ResizeCrop()
+        listing = Listing((), samples, resize_crop=crop)
         return build_catalogue(self.root, listing, None, self.send_size, self.grey, *self.levels)
 
     def _validated(self) -> Points:
@@ -225,12 +242,19 @@ class CodedDataModule(LightningDataModule):
         self, images: Indices, points: Callable[[], Points]
     ) -> DataLoader[Batch]:
         trainer = self.trainer
-        sampler = EvaluationSampler(images, points, trainer.world_size, trainer.global_rank)
+
+        def versions() -> Points:
+            """Without labels, the first is the reference."""
+            return tuple(dict.fromkeys((PRISTINE,) * self.catalogue.unlabelled + points()))
+
+        if self.sample:
+            images = np.array(evenly_spaced(images, self.sample))
+        sampler = EvaluationSampler(images, versions, trainer.world_size, trainer.global_rank)
         loaders = self._loaders()
         size = loaders.evaluation_batch_size(images, self._model().seen_size)
         if self.most_evaluated:
             size = min(size, math.ceil(self.most_evaluated / self.trainer.world_size))
-        return loaders.make(sampler, size, len(points()))
+        return loaders.make(sampler, size, len(versions()))
 
 
 def data_of(trainer: Trainer) -> CodedDataModule:

@@ -131,7 +131,7 @@ class CodedDataset(Dataset[Batch]):
 
     def _target(self, index: int) -> ClassTarget:
         """A mask has the size of the source."""
-        label = self.data.listing.samples[index].label
+        label = IGNORE if self.data.unlabelled else self.data.listing.samples[index].label
         if isinstance(label, Mask):
             return MaskTarget(self.frames.mask(index))
         return BoxTarget(label) if isinstance(label, Boxes) else ClassTarget(np.array(label))

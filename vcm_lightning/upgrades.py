@@ -11,20 +11,26 @@ from vcm_lightning.system.files import exists, read_json
 
 Content = dict[str, Any]
 
-_CLASS_FOLDERS = "vcm_lightning.datasets.classification.ClassificationFolders"
+_OLD_READERS: dict[str, tuple[str, Content]] = {
+    "classification": (
+        "vcm_lightning.datasets.classification.ClassificationFolders",
+        {"class_folder": "outer"},
+    ),
+    "detection": ("vcm_lightning.datasets.detection.DetectionFolders", {"keep_parents": True}),
+}
 _TYPED_SETTINGS = "study", "task", "network", "precision", "data", "weights", "max_epochs"
 
 
 def manifest(content: Content) -> Content:
-    """Before version 3, splits ignored order and look-alikes, and any outer folder was a class."""
+    """Before version 3, splits ignored order and look-alikes, and more counted as a class."""
     if content["format_version"] < 3:
         options, data = content["settings"], content["config"]["data"]["init_args"]
         typed = {name: options.pop(name) for name in _TYPED_SETTINGS}
         content["settings"] = typed | {"split": "independent", "options": options}
-        reader = data.get("reader", {"class_path": _CLASS_FOLDERS, "init_args": {}})
-        if typed["task"] == "classification" and reader["class_path"] == _CLASS_FOLDERS:
-            reader["init_args"]["class_folder"] = "outer"
-            data["reader"] = reader
+        usual, arguments = _OLD_READERS.get(typed["task"], ("", {}))
+        reader = data.get("reader", {"class_path": usual, "init_args": {}})
+        if usual and reader["class_path"] == usual:
+            data["reader"] = reader | {"init_args": reader["init_args"] | arguments}
     return content
 
 
@@ -56,6 +62,8 @@ def checkpoint(content: Content, path: Path) -> Content:
     ours, labels = content["vcm"], path.parent.parent / "run.json"
     if ours["format_version"] == 1:
         ours |= {"format_version": 2, "split": "independent"}
+        if re.fullmatch(r"n\d{8}", ours["card"]["classes"][0]):  # ImageNet had one crop.
+            ours["card"]["resize_crop"] = {"short_side": 256, "centre_crop": 224}
         if ours.get("statistics") and exists(labels):
             stored = read_json(labels, 2)
             points = _points(stored.get("rungs", []))

@@ -10,7 +10,7 @@ from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import PixelRule
-from vcm_lightning.models.initial import ModelOptions
+from vcm_lightning.models.options import ModelOptions
 from vcm_lightning.networks import hub
 from vcm_lightning.networks.detection import torchvision_detector
 from vcm_lightning.networks.weights.reader import read_weights

@@ -74,7 +74,7 @@ class Population:
             runs = {("baseline", 0): {"val": val, "test": test}}
             records = write_study(Path(folder), runs, half + self.count, max_drop=limit)
             try:
-                result, limit = Advisor(records, None, None, records.in_float32).choose()
+                result, limit, _ = Advisor(records, None, None, records.in_float32).choose()
             except NoSettingError:
                 return None, limit, naive
         return result.point.quality, limit, naive

@@ -145,7 +145,7 @@ def test_tables_are_finest_where_the_network_looks():
     wave = torch.cos((torch.arange(32) % 8 + 0.5) * torch.pi * 3 / 8).expand(16, 32)
     noise = 0.01 * torch.randn(3, 16, 32, generator=torch.Generator().manual_seed(0))
     gradient = noise + torch.stack([wave, 0 * wave, 0 * wave])
-    luma, chroma = fitted_tables(sensitivities(gradient.double(), (32, 16)))
+    luma, chroma = fitted_tables(sensitivities(gradient.double(), (32, 16))[:2])
     assert np.argmin(luma) == 3  # Three half-waves across, and none down.
     assert 10 * luma[3] < min(np.delete(luma, 3).min(), min(chroma))
 

@@ -108,4 +108,4 @@ def test_mistakes_are_named(shapes, detector, tmp_path, command, words):
 
 def test_a_module_of_the_users_own_is_no_detector(shapes, tmp_path):
     network = "--model.network.class_path tests.support.TinyNetwork"
-    vcm("fit", TASK, network, *places(shapes, tmp_path)).refused("built-in Faster R-CNNs")
+    vcm("fit", TASK, network, *places(shapes, tmp_path)).refused("--predictor")

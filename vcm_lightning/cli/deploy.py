@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
+from typing import Any, Literal
 
 from jsonargparse import ArgumentParser
 
@@ -41,9 +42,7 @@ def export(options: list[str]) -> None:
 def encode(options: list[str]) -> int:
     parser = _files_parser("encode", "Images, or folders of them.")
     parser.add_argument("--out", type=str, required=True, help="The folder for the bitstreams.")
-    parser.add_argument(
-        "--codec_settings", type=dict[str, str], default={}, help="For VTM: vtm and vtm_config."
-    )
+    _add_sender_arguments(parser)
     args = parser.parse_args(options)
     sender = Sender(args.bundle, **args.codec_settings)
     inputs = expand(args.files)
@@ -70,8 +69,9 @@ def decode(options: list[str]) -> int:
     parser.add_argument(
         "--out", type=str, default="predictions", help="The folder for predicted masks."
     )
+    _add_receiver_arguments(parser)
     args = parser.parse_args(options)
-    receiver = Receiver(args.bundle)
+    receiver = Receiver(args.bundle, args.predictor)
     inputs = expand(args.files)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
@@ -85,6 +85,44 @@ def decode(options: list[str]) -> int:
         print(json.dumps({"file": str(path), "prediction": prediction}))
 
     return _each(list(inputs), receive)
+
+
+def check(options: list[str]) -> int:
+    parser = parser_for("check")
+    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    parser.add_argument("data", type=str, help="A folder of new images, with or without labels.")
+    parser.add_argument(
+        "--reference",
+        type=Literal["labels", "pristine"] | None,
+        help="pristine ignores any labels.",
+    )
+    parser.add_argument("--reader", type=dict[str, Any], default={}, help="As for a study.")
+    _add_sender_arguments(parser)
+    _add_receiver_arguments(parser)
+    args = parser.parse_args(options)
+
+    from vcm_lightning.datasets.listing import Reader
+    from vcm_lightning.deploy.check import Check
+    from vcm_lightning.studies.engine.defaults import reader_config
+
+    ends = Sender(args.bundle, **args.codec_settings), Receiver(args.bundle, args.predictor)
+    readers = ArgumentParser(exit_on_error=False)
+    readers.add_argument("--reader", type=Reader)
+    config = readers.parse_object({"reader": reader_config(ends[0].bundle.spec.task, args.reader)})
+    reader = readers.instantiate(config).reader
+    found, broken = Check(Path(args.bundle), *ends).run(Path(args.data), reader, args.reference)
+    print(found)
+    return int(broken)
+
+
+def _add_sender_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--codec_settings", type=dict[str, str], default={}, help="For VTM: vtm and vtm_config."
+    )
+
+
+def _add_receiver_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--predictor", type=str | None, help="The study's, if it had one.")
 
 
 def _files_parser(command: str, files: str) -> ArgumentParser:

@@ -19,6 +19,7 @@ COMMANDS = {
     "export": ("deploy", "Write a bundle: the sender's settings and the receiver's model"),
     "encode": ("deploy", "The sender: write one bitstream for each image"),
     "decode": ("deploy", "The receiver: predict from bitstreams"),
+    "check": ("deploy", "Say whether a bundle keeps its promise on new images"),
     "fit": ("lightning", "Train one model (LightningCLI)"),
     "validate": ("lightning", "Measure it on the validation split"),
     "test": ("lightning", "Measure it on the test split"),

@@ -30,8 +30,11 @@ def study(options: list[str]) -> None:
     ]
     values = parser.parse_args(options).as_dict()
     values.pop("config", None)
-    chosen = create_study(StudyOptions(**values))
-    import_for_good("vcm_lightning.studies.engine.runner").run_study(chosen)
+    chosen = StudyOptions(**values)
+    create_study(chosen)  # Bad options are refused before the slow imports.
+    runner = import_for_good("vcm_lightning.studies.engine.runner")
+    import_for_good("vcm_lightning.studies.engine.preparation").identify_model(chosen)
+    runner.run_study(create_study(chosen))
 
 
 def _named(name: str) -> list[str]:

@@ -1,11 +1,15 @@
 """Torch's private names. A network that uses its operators is checked on a probe first."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
+from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
+from torchvision.models import WeightsEnum, get_model
 
 BatchNorm, Dropout = _BatchNorm, _DropoutNd
 
@@ -44,3 +48,13 @@ class PackedConv:
             self._packed = features.shape, weight
         convolution = features, weight, self.bias, *self.form
         return operators._convolution_pointwise(*convolution, "none", [], "")
+
+
+def as_published(name: str, weights: WeightsEnum, state: dict[str, Any] | None) -> nn.Module:
+    """A torchvision network, whose layers depend on which published weights it is built for.
+
+    It gets `state` or no weights at all, as torchvision's own loader would run code from a file.
+    """
+    unloaded = patch.object(nn.Module, "load_state_dict") if state is None else nullcontext()
+    with patch.object(WeightsEnum, "get_state_dict", return_value=state or {}), unloaded:
+        return get_model(name, weights=weights)

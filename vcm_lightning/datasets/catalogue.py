@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.datasets.levels import black_and_white, value_range
-from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
+from vcm_lightning.datasets.listing import IGNORE, Boxes, Listing, Mask, Split
 from vcm_lightning.datasets.lookalikes import Indices, find_lookalikes
 from vcm_lightning.datasets.sequences import give_an_order, sequences
 from vcm_lightning.datasets.splits import SplitRule, Splitter, find_groups
@@ -19,6 +19,7 @@ from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.predictors.spec import ModelSpec
 from vcm_lightning.system.files import digest
 
+_USUAL_RESIZE = ", kernel='bilinear', squash=False, border=None"  # Stored fingerprints lack it.
 _MOST_OUTSIDE = 0.25  # Of a model's range of values.
 
 
@@ -53,6 +54,15 @@ class Catalogue:
     split_rule: SplitRule
     divided: bool
     levels: tuple[float, float] | None
+
+    @property
+    def unlabelled(self) -> bool:
+        return self.listing.reference == "pristine"
+
+    @property
+    def annotated(self) -> bool:
+        """Whether labels have shaped the splits, even if nothing is judged by them."""
+        return self.listing.samples[0].label != IGNORE
 
     def sent_sizes(self) -> list[tuple[int, int]]:
         """The distinct sizes that enter the codec, smallest first."""
@@ -96,6 +106,7 @@ def build_catalogue(
     white: float | None = None,
     black: float = 0,
     split: SplitRule | None = None,
+    trains: bool = True,
 ) -> Catalogue:
     """Reads every file once, and then remembers it until it changes."""
     samples = listing.samples
@@ -118,7 +129,9 @@ def build_catalogue(
         lookalikes = find_lookalikes([b64decode(survey.thumbnail) for survey in surveys], strata)
     groups = find_groups(names, contents, group_by, lookalikes)
     splitter = Splitter(contents, groups, strata, in_order if split == "ordered" else None)
-    splits = splitter.complete([sample.split for sample in samples])
+    splits = (splitter.complete if trains else splitter.without_training)(
+        [sample.split for sample in samples]
+    )
     choosing = splits["val"][:0] if len(splits["val"]) else splitter.divide(splits["test"], 0.5)[0]
     deep = [survey for survey in surveys if survey.levels]
     levels = value_range([survey.levels or [] for survey in deep]) if deep else None
@@ -127,11 +140,13 @@ def build_catalogue(
     rule = PixelRule(all(survey.grey for survey in surveys) if grey is None else grey, white, black)
     labels = [s.label.digest if isinstance(s.label, Mask | Boxes) else s.label for s in samples]
     membership = [indices.tobytes() for indices in splits.values()]
-    geometry = repr(resize_crop).replace("ResizeCrop", "Framing").encode()  # As stored studies.
+    geometry = (
+        repr(resize_crop).replace("ResizeCrop", "Framing").replace(_USUAL_RESIZE, "").encode()
+    )
     parts = names, contents, labels, listing.classes, rule, geometry, *membership
     fingerprint = digest(*parts, black) if black else digest(*parts)
     given = {sample.split for sample in samples}
-    divided = bool(len(splits["train"])) and not given >= {"val", "test"}
+    divided = bool(len(splits["train"]) or not trains) and not given >= {"val", "test"}
     file_bytes = np.array([survey.file_bytes for survey in surveys], np.int64)
     return Catalogue(
         root, listing, names, sizes, file_bytes, groups, splits, choosing, rule, resize_crop,

@@ -39,6 +39,7 @@ class DataFacts(Struct):
     leaks: int = 0
     leak_example: str | None = None
     verified: bool = False
+    unlabelled: bool = False
 
     @classmethod
     def of(cls, data: Catalogue) -> DataFacts:
@@ -59,6 +60,7 @@ class DataFacts(Struct):
             leaks=len(leaks),
             leak_example=data.names[leaks[0]] if len(leaks) else None,
             verified=any(getattr(sample.label, "verified", None) for sample in listing.samples),
+            unlabelled=data.unlabelled,
         )
 
     @property
@@ -75,6 +77,8 @@ class DataFacts(Struct):
         notes = [
             f"{splits} images in {classes}, coded as {self.images}.",
             named and f"Classes: {named}{f' and {rest:,} more' * bool(rest)}.",
+            self.unlabelled
+            and "No labels are used: the reference is the model's answer on each pristine image.",
             self.split_rule and _SPLIT_RULES[self.split_rule],
             self.groups not in (None, sum(self.splits.values()))
             and f"Copies, look-alikes and group_by join them into {self.groups:,} groups.",

@@ -19,6 +19,7 @@ SPLIT_NAMES: dict[str, Literal["train", "val", "test"]] = {
     "test": "test",
     "testing": "test",
 }
+_SPLIT_FOLDER = re.compile(r"([a-z]+?)(\d{4})?([_ -]?(images|imgs?|annotations|set|data))?")
 _FILLER = re.compile(r"(data ?)?sets?|data|images?|imgs?|split|files|annotations|\d+")
 _SPLIT_WORD = re.compile(
     r"(?<![a-z])(train(?:ing)?|val(?:id(?:ation)?)?|test(?:ing)?|eval(?:uation)?|dev|holdout)"
@@ -99,3 +100,12 @@ def stem_of(name: str) -> str:
 
 def stem_key(stem: str) -> str:
     return composed(stem).strip().lower()
+
+
+def split_of(root: Path, path: Path) -> Literal["train", "val", "test"] | None:
+    """By the outermost folder below the root that is named like one."""
+    for folder in path.parts[len(root.parts) : -1]:
+        match = _SPLIT_FOLDER.fullmatch(folder.lower())
+        if match and match[1] in SPLIT_NAMES:
+            return SPLIT_NAMES[match[1]]
+    return None

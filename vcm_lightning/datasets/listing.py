@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -14,6 +14,8 @@ from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.system.files import digest
 
 Split = Literal["train", "val", "test"]
+Reference = Literal["labels", "pristine"]
+"""What counts as right: the labels, or the model's own answers on the uncoded images."""
 
 IGNORE = -1
 """The target of a pixel that is neither trained on nor scored."""
@@ -49,6 +51,11 @@ class Boxes:
     areas: NDArray[np.float64]
     verified: tuple[int, ...] | None = None
 
+    def relabelled(self, order: NDArray) -> Boxes:
+        """In a model's numbering of the classes."""
+        verified = self.verified and tuple(order[list(self.verified)].tolist())
+        return replace(self, classes=order[self.classes], verified=verified)
+
     @property
     def digest(self) -> str:
         arrays = self.corners, self.classes, self.crowd, self.difficult, self.areas
@@ -81,12 +88,17 @@ class Listing:
     skipped: list[Path] = field(default_factory=list)
     resize_crop: ResizeCrop = field(default_factory=ResizeCrop)
     read_mask: Callable[[Path], NDArray[np.int16]] | None = None
+    reference: Reference = "labels"
 
 
 class Reader(ABC):
     @abstractmethod
     def read(self, root: Path) -> Listing:
         """Lists `root`, or raises a `VcmError` that names what is wrong with it."""
+
+    def has_labels(self, root: Path, classes: tuple[str, ...]) -> bool:
+        """Whether anything there is meant as labels for a model of these classes, or of any."""
+        return True
 
     def inputs(self, root: Path) -> list[Path]:
         """The images to predict on. They need no labels."""

@@ -18,6 +18,7 @@ SplitRule = Literal["ordered", "random", "independent"]
 
 TEST_SHARE = 0.2
 VALIDATION_SHARE = 0.125  # Of what is left, so that unsplit data goes 70:10:20.
+FROZEN_VALIDATION_SHARE = 0.3
 MOST_VALIDATION_IMAGES = 20_000
 
 
@@ -70,6 +71,16 @@ class Splitter:
             share = min(VALIDATION_SHARE, MOST_VALIDATION_IMAGES / len(train))
             val, train = self.divide(train, share)
         return {"train": train, "val": val, "test": test}
+
+    def without_training(self, given: Sequence[Split | None]) -> dict[Split, Indices]:
+        """For a model that stays as it is. Images marked for training may have trained it."""
+        train, val, test = (
+            np.flatnonzero([split == name for split in given]) for name in ("train", "val", "test")
+        )
+        if not (len(val) and len(test)):
+            held = np.union1d(val, test) if len(val) or len(test) else np.arange(len(given))
+            test, val = self.divide(held, 1 - FROZEN_VALIDATION_SHARE)
+        return {"train": np.setdiff1d(train, np.union1d(val, test)), "val": val, "test": test}
 
     def divide(self, indices: Indices, share: float) -> tuple[Indices, Indices]:
         """About `share` of the images, and the rest."""

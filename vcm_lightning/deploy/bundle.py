@@ -21,6 +21,10 @@ from vcm_lightning.system.files import is_file, read_record, write_record
 
 FORMAT_VERSION, MOST_MEGABYTES = 3, 10
 MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
+TRANSFORMERS = "model"
+"""The folder that `from_pretrained` takes."""
+REFERENCE = "reference.safetensors"
+"""The weights that the promise is measured against, if they are not those that receive."""
 SOURCE = "source"
 """In place of a codec: the source files are sent as they are."""
 
@@ -52,7 +56,7 @@ class SenderSpec(Struct):
 
 
 class Bundle(Struct):
-    """What both ends need. `measured` is what the study found, and nothing acts on it."""
+    """What both ends need. `measured` is what the study found; only `vcm check` reads it."""
 
     sender: SenderSpec
     spec: ModelSpec = field(name="receiver")

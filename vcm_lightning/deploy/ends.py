@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -10,15 +11,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, Bundle
+from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, TRANSFORMERS, Bundle
 from vcm_lightning.errors import VcmError, is_out_of_memory
 from vcm_lightning.features import Features
 from vcm_lightning.imaging.images import Pixels, Received, read_image, resize, size_of
 from vcm_lightning.imaging.sizes import is_among, shrinks_to
 from vcm_lightning.predictors.answers import as_json
 from vcm_lightning.predictors.base import Predictor
-from vcm_lightning.predictors.spec import ModelSpec
-from vcm_lightning.system.files import read_bytes
+from vcm_lightning.predictors.spec import (
+    ONNX_NETWORK,
+    PREDICTOR_NETWORK,
+    ModelSpec,
+    is_transformers,
+)
+from vcm_lightning.system.files import is_file, read_bytes
 
 STREAM_MEGABYTES = 500
 """23 bits for each pixel of the largest image."""
@@ -29,8 +35,8 @@ class Sender:
 
     def __init__(self, bundle: str | PathLike[str], **codec_settings: str) -> None:
         self.bundle = Bundle.read(Path(bundle))
-        load_model = partial(_load_model, Path(bundle), self.bundle.spec)
-        self.pipeline = self.bundle.pipeline(load_model, codec_settings)
+        model = partial(load_model, Path(bundle), self.bundle.spec)
+        self.pipeline = self.bundle.pipeline(model, codec_settings)
         if self.pipeline:
             self.pipeline.codec.describe()  # A missing encoder is reported now, and once.
 
@@ -40,7 +46,7 @@ class Sender:
         with _within_memory(source):
             values = read_image(source) if isinstance(source, Path) else np.asarray(image)
             try:
-                return _within_limit(self._encode(_as_measured(self.bundle, values), source))
+                return _within_limit(self._encode(as_measured(self.bundle, values), source))
             except VcmError as error:
                 raise VcmError(f"{source}: {error}") from error
 
@@ -53,12 +59,16 @@ class Sender:
 
 
 class Receiver:
-    """Runs the model on the CPU, in float32."""
+    """Runs the model on the CPU, in float32.
 
-    def __init__(self, bundle: str | PathLike[str]) -> None:
+    Args:
+        predictor: If the study had one: that object again, or the path of its class.
+    """
+
+    def __init__(self, bundle: str | PathLike[str], predictor: Any = None) -> None:
         self.bundle = Bundle.read(Path(bundle))
         self.classes = self.bundle.spec.classes
-        self.model = _load_model(Path(bundle), self.bundle.spec)
+        self.model = load_model(Path(bundle), self.bundle.spec, predictor)
         self.pipeline = self.bundle.pipeline(lambda: self.model)
 
     def labels(self, stream: bytes) -> NDArray:
@@ -74,7 +84,7 @@ class Receiver:
 
     def _decode(self, stream: bytes) -> Pixels | Features:
         if not self.pipeline:
-            return _as_measured(self.bundle, read_image(Received(stream)))
+            return as_measured(self.bundle, read_image(Received(stream)))
         received = self.pipeline.decode(stream)
         self.pipeline.check_sender(stream)
         size = received.size if isinstance(received, Features) else size_of(received)
@@ -82,7 +92,7 @@ class Receiver:
         return received
 
 
-def _as_measured(bundle: Bundle, values: NDArray) -> Pixels:
+def as_measured(bundle: Bundle, values: NDArray) -> Pixels:
     """An image as the study's entered the codec. One that cannot be made so is refused."""
     if not values.size or values.ndim not in (2, 3) or values.shape[2:] > (4,):
         raise VcmError(f"an array of shape {values.shape} is not height × width (× planes)")
@@ -114,10 +124,25 @@ def _within_memory(source: object) -> Iterator[None]:
         raise VcmError(f"{source} is too large for the memory that there is") from None
 
 
-def _load_model(folder: Path, spec: ModelSpec) -> Predictor:
+def load_model(
+    folder: Path, spec: ModelSpec, predictor: Any = None, file: str | None = None
+) -> Predictor:
+    """From the bundle's own files alone, whatever its manifest names. `file` has other weights."""
+    from vcm_lightning.models.adapters.predictor import load
     from vcm_lightning.models.initial import InitialModel
     from vcm_lightning.networks.weights.reader import read_weights
 
-    weights = read_weights(folder / (SAFETENSORS if spec.rebuildable else ONNX))
-    model = InitialModel(spec, trained=True, weights=weights).build()
+    if predictor is not None and spec.network != PREDICTOR_NETWORK:
+        raise VcmError(f"predictor: {folder} holds its own model")
+    if is_transformers(spec.network):
+        if not is_file(folder / TRANSFORMERS / "config.json"):
+            raise VcmError(f"{folder / TRANSFORMERS}: lacks config.json")
+        spec = replace(spec, network=(folder / TRANSFORMERS).absolute().as_posix())
+    elif spec.rebuildable:
+        file = file or SAFETENSORS
+    elif spec.network != PREDICTOR_NETWORK:
+        spec, file = replace(spec, network=ONNX_NETWORK), ONNX
+    weights = read_weights(folder / file, convert=False) if file else None
+    predictor = load(predictor) if isinstance(predictor, str) else predictor
+    model = InitialModel(spec, trained=True, weights=weights, predictor=predictor).build()
     return model.eval().requires_grad_(False).fix_weights()

@@ -1,19 +1,33 @@
 """From a point of a study to a bundle."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import torch
 from safetensors.torch import save
 
 from vcm_lightning.datasets.folders import is_clutter
-from vcm_lightning.deploy.bundle import MANIFEST, ONNX, SAFETENSORS, SOURCE, Bundle, SenderSpec
+from vcm_lightning.deploy.bundle import (
+    MANIFEST,
+    ONNX,
+    REFERENCE,
+    SAFETENSORS,
+    SOURCE,
+    TRANSFORMERS,
+    Bundle,
+    SenderSpec,
+)
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.models.adapters import transformers
+from vcm_lightning.models.base import Model
+from vcm_lightning.models.split import weights_digest
 from vcm_lightning.networks.onnx import OnnxNetwork, export_onnx
 from vcm_lightning.pipelines import PRISTINE
+from vcm_lightning.predictors.spec import ONNX_NETWORK, PREDICTOR_NETWORK, is_transformers
 from vcm_lightning.results.recommendation import Advisor, Choice
 from vcm_lightning.studies.engine.steps import Steps
-from vcm_lightning.system.files import matching, remove_partial_files, write_bytes
+from vcm_lightning.system.files import is_file, matching, remove_partial_files, write_bytes
 
 
 def export_bundle(
@@ -22,27 +36,29 @@ def export_bundle(
     """Writes the bundle, and returns the advice that goes with it."""
     present = [path for path in matching(folder, "*") if not is_clutter(path.name)]
     in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
-    if any(path.name not in (SAFETENSORS, ONNX) for path in present):
+    if any(path.name not in (SAFETENSORS, REFERENCE, ONNX, TRANSFORMERS) for path in present):
         raise in_use
-    study, result = advisor.study, choice.result
-    if onnx and study.settings.task == "detection":
-        raise VcmError("onnx: a detector cannot be exported as ONNX")
+    present += matching(folder, f"{TRANSFORMERS}/[!.]*")
+    present = list(filter(is_file, present))
+    study, result, spec = advisor.study, choice.result, advisor.study.manifest.spec
+    if onnx and spec.network != ONNX_NETWORK and (spec.task == "detection" or spec.is_outside):
+        raise VcmError("onnx: only our own and timm's classifiers and segmenters can be exported")
     advice, outcome = advisor.describe(choice), advisor.quoted(result)
-    model = Steps(study.folder, study.manifest, data).model_of(result.run, result.point)
-    files = {}
-    if isinstance(model.network, OnnxNetwork):
-        files[ONNX] = model.network.path.read_bytes()
-    else:
-        state = {  # Copies, since the format has no way to tie weights.
-            name: tensor.clone(memory_format=torch.contiguous_format)
-            for name, tensor in model.network.state_dict().items()
-        }
-        files[SAFETENSORS] = save(state)
-        if onnx or not model.spec.rebuildable:
-            files[ONNX] = export_onnx(model.network, model.spec)
-    if any(path.read_bytes() != files.get(path.name) for path in present):
+    files: dict[str, bytes] = {}
+    if spec.network != PREDICTOR_NETWORK:
+        steps = Steps(study.folder, study.manifest, data)
+        model = steps.model_of(result.run, result.point)
+        files, spec = _files_of(model, onnx), model.spec
+        if spec.rebuildable and not spec.bridge:
+            reference = steps.model_of(advisor.reference.run, PRISTINE)
+            if weights_digest(reference.network) != weights_digest(model.network):
+                files[REFERENCE] = _safetensors(reference)
+    if any(path.read_bytes() != files.get(path.relative_to(folder).as_posix()) for path in present):
         raise in_use  # Else they are from this same export, which was interrupted.
     remove_partial_files(folder)
+    if is_transformers(spec.network):
+        spec = replace(spec, network=f"./{TRANSFORMERS}")
+
     point, facts = result.point, study.manifest.data
     coded = point != PRISTINE
     bits = outcome.bits if coded else 8 * study.images["file_bytes"][outcome.images]
@@ -57,12 +73,33 @@ def export_bundle(
         "images": len(outcome.images),
         "bits": int(bits.sum()),
         "metrics": outcome.scores(),
+        "metric": advisor.metric,
+        "pristine": advisor.quoted(advisor.reference).scores(),
+        "threshold": study.settings.options.get("threshold"),
     }
-    rule = PixelRule(facts.grey, model.spec.white, model.spec.black)
+    rule = PixelRule(facts.grey, spec.white, spec.black)
     sizes = facts.sizes or ([smallest] if smallest == largest else None)
     coding = point.codec or SOURCE, point.settings, point.quality
     sender = SenderSpec(*coding, rule, facts.resize_crop, sizes, point.scale, point.grey)
     for name, content in files.items():
         write_bytes(folder / name, content)
-    Bundle(sender, model.spec, measured).write(folder)  # Last: with it, a folder is whole.
+    Bundle(sender, spec, measured).write(folder)  # Last: with it, a folder is whole.
     return f"{advice}\n{folder / MANIFEST}"
+
+
+def _files_of(model: Model, onnx: bool) -> dict[str, bytes]:
+    """The weights, in the form in which the user gave them."""
+    if isinstance(model.network, OnnxNetwork):
+        return {ONNX: model.network.path.read_bytes()}
+    if is_transformers(model.spec.network):
+        return {f"{TRANSFORMERS}/{name}": file for name, file in transformers.saved(model).items()}
+    files = {SAFETENSORS: _safetensors(model)}
+    if onnx or not model.spec.rebuildable:
+        files[ONNX] = export_onnx(model.network, model.spec)
+    return files
+
+
+def _safetensors(model: Model) -> bytes:
+    """Of copies, since the format has no way to tie weights."""
+    state = model.network.state_dict()
+    return save({name: state[name].clone(memory_format=torch.contiguous_format) for name in state})

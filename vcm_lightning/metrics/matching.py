@@ -65,14 +65,14 @@ def _overlapping(images: Integers, found: Floats, truths: Sequence[Boxes]) -> tu
         if boxes.verified is not None:
             verified[first:end] = np.isin(rows[:, 6], boxes.verified)
         row, box = np.nonzero(rows[:, 6, None] == boxes.classes)
-        overlap = _overlap(rows[row, 1:5], boxes.corners[box], boxes.crowd[box])
-        near = overlap >= OVERLAPS[0]
-        parts.append((row[near] + first, box[near] + earlier, overlap[near]))
+        shares = overlap(rows[row, 1:5], boxes.corners[box], boxes.crowd[box])
+        near = shares >= OVERLAPS[0]
+        parts.append((row[near] + first, box[near] + earlier, shares[near]))
         earlier += len(boxes.classes)
     return _Pairs(*(np.concatenate(column) for column in zip(*parts, strict=True))), verified
 
 
-def _overlap(found: Floats, true: Floats, crowd: Flags) -> Floats:
+def overlap(found: Floats, true: Floats, crowd: Flags | bool) -> Floats:
     """IoU, or for a crowd the share of the detection that lies inside it."""
     sides = np.minimum(found[:, 2:], true[:, 2:]) - np.maximum(found[:, :2], true[:, :2])
     shared = np.maximum(sides, 0).prod(1)
@@ -97,11 +97,11 @@ def _coco(found: Floats, starts: Flags, pairs: _Pairs, wanted: Flags, crowd: Fla
     turns = contenders - contenders[_latest(_starts(groups[pairs.detection]))]
     free = np.ones(wanted.shape, bool)
     for turn in np.unique(turns):
-        detection, truth, overlap = pairs.take(turns == turn)
+        detection, truth, shares = pairs.take(turns == turn)
         # An object that counts beats any that does not; then the later pair is the better.
         count = len(truth)
         merit = np.arange(count)[:, None] + count * wanted[truth]
-        merit[(overlap[:, None] < needed) | ~free[truth]] = -1
+        merit[(shares[:, None] < needed) | ~free[truth]] = -1
         best = np.maximum.reduceat(merit, np.flatnonzero(_starts(detection)))
         row, rule = np.nonzero(best >= 0)
         pair = best[row, rule] % count

@@ -22,6 +22,7 @@ def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
     header = {
         "format_version": FORMAT_VERSION,
         "task": outcomes[0].task,
+        "reference": outcomes[0].reference,
         "classes": outcomes[0].classes,
         "qualities": [point.quality for point in points],
         "points": msgspec.to_builtins(points),
@@ -43,16 +44,20 @@ def load_outcomes(
         header = upgrades.outcomes(header, points or [])
         points = msgspec.convert(header["points"], list[OperatingPoint])
         task, classes = header["task"], tuple(header["classes"])
-        kind = DetectionOutcome if task == "detection" else Outcome
+        reference = header.get("reference", "labels")
+        kind = DetectionOutcome if (task, reference) == ("detection", "labels") else Outcome
         return {
             point: kind(
                 *(task, classes, point),
                 *(stored[f"{name}/{array}"] for array in _arrays(kind)),
                 loss=header.get("losses", {}).get(name),
+                reference=reference,
             )
             for name, point in zip(header["names"], points, strict=True)
         }
 
 
 def _arrays(kind: type[Outcome]) -> list[str]:
-    return [f.name for f in fields(kind) if f.name not in ("task", "classes", "point", "loss")]
+    return [
+        f.name for f in fields(kind) if not f.kw_only and f.name not in ("task", "classes", "point")
+    ]

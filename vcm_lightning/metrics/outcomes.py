@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
 from vcm_lightning.metrics.precision import Rankings
-from vcm_lightning.metrics.scores import SCORINGS, Counts, Floats
+from vcm_lightning.metrics.scores import Counts, Floats, Scoring, scoring_of
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 
 Integers = NDArray[np.int64]
+NOTHING = -1
 _PER_IMAGE = ("images", "pixels", "bits", "header_bits")
 
 
@@ -23,8 +24,10 @@ class Outcome:
     Attributes:
         images: Sorted positions in the catalogue.
         header_bits: -1 for a codec without parameter sets.
-        confusions: Rows of (image, true class, predicted class, how many).
+        confusions: Rows of (image, true class, predicted class, how many). A box that only one
+            side has is `NOTHING` on the other.
         loss: The mean cross-entropy over the whole split, for tasks that have one.
+        reference: What the true classes are: the labels, or the answers on pristine images.
     """
 
     task: str
@@ -36,6 +39,11 @@ class Outcome:
     header_bits: Integers
     confusions: Integers
     loss: float | None = field(default=None, kw_only=True)
+    reference: str = field(default="labels", kw_only=True)
+
+    @property
+    def scoring(self) -> Scoring:
+        return scoring_of(self.task, self.reference)
 
     @property
     def quality(self) -> int:
@@ -47,10 +55,10 @@ class Outcome:
         return Counts(*(weights @ counts for counts in self._counts_by_image))
 
     def score(self, metric: str, weights: Floats | None = None) -> Floats:
-        return SCORINGS[self.task].metrics[metric](self.counts(weights))
+        return self.scoring.metrics[metric](self.counts(weights))
 
     def scores(self) -> dict[str, float]:
-        scoring, counts = SCORINGS[self.task], self.counts()
+        scoring, counts = self.scoring, self.counts()
         scores = {name: float(metric(counts)) for name, metric in scoring.metrics.items()}
         if scoring.lists_classes:
             name, metric = scoring.per_class
@@ -68,9 +76,13 @@ class Outcome:
         held = np.unique(self._truths()[:, :2], axis=0)
         return np.bincount(held[:, 1], minlength=len(self.classes))
 
+    def occupied(self) -> NDArray[np.bool_]:
+        """Which images truly hold anything."""
+        return np.isin(self.images, self._truths()[:, 0])
+
     def _truths(self) -> Integers:
         """Rows that begin with an image and a class that it holds."""
-        return self.confusions
+        return self.confusions[self.confusions[:, 1] != NOTHING]
 
     def confusion_matrix(self) -> Integers:
         """True classes down, predicted classes across."""
@@ -106,4 +118,7 @@ class Outcome:
         row = np.searchsorted(self.images, image)
         shape = len(self.images), len(self.classes)
         entries = (count * (truth == predicted), truth), (count, truth), (count, predicted)
-        return [csr_array((values, (row, column)), shape) for values, column in entries]
+        return [
+            csr_array((values * (column != NOTHING), (row, column.clip(0))), shape)
+            for values, column in entries
+        ]

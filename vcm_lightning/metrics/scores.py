@@ -48,6 +48,11 @@ def class_iou(counts: Counts) -> Floats:
     return _ratio(counts.hits, union, union > 0)
 
 
+def pooled_f1(counts: Counts) -> Floats:
+    both = counts.truths.sum(-1) + counts.predicted.sum(-1)
+    return _ratio(2 * counts.hits.sum(-1), both, both > 0)
+
+
 def _class_ap(rules: list[int]) -> Metric:
     return partial(Rankings.average_precision, rules=rules)
 
@@ -130,7 +135,24 @@ SCORINGS = {
     ),
 }
 
+AGREEMENT = "agreement"
+_AGREEMENTS = {
+    "classification": (accuracy, class_recall),
+    "segmentation": (_macro(class_iou), class_iou),
+    "detection": (pooled_f1, class_f1),
+}
+
+
+def scoring_of(task: str, reference: str) -> Scoring:
+    """Against labels, or against the model's own answers on pristine images."""
+    if reference == "labels":
+        return SCORINGS[task]
+    overall, per_class = _AGREEMENTS[task]
+    return Scoring({AGREEMENT: overall}, AGREEMENT, AGREEMENT, (AGREEMENT, per_class), False)
+
+
 TITLES = {
+    AGREEMENT: "agreement",
     "top1": "top-1 accuracy",
     "precision": "macro precision",
     "recall": "macro recall",

@@ -4,12 +4,14 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vcm_lightning.imaging.images import size_of
+from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.imaging.images import resize_labels, size_of
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.networks.inference.fixed import FixedNetwork
 from vcm_lightning.predictors.base import Predictor
@@ -117,3 +119,23 @@ class Segmenter(Labeller):
 
     def aligned(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
         return F.interpolate(logits.float(), size, mode="bilinear", align_corners=False)
+
+    def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
+        return resize_labels(labels, size) if self.spec.input_size else labels
+
+
+class BoxModel(Model):
+    """Boxes are rows of (left, top, right, bottom, score, class), with `IGNORE` as padding.
+
+    Corners are fractions of the image's sides, so no resize on the way changes them.
+    """
+
+    task = "detection"
+    default_network = "faster_rcnn_resnet50"
+    resizes = False
+
+    def labels(self, images: Tensor) -> Tensor:
+        return self(images)
+
+    def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
+        return labels[labels[:, 5] != IGNORE] * np.array([*size, *size, 1, 1], np.float64)

@@ -1,37 +1,25 @@
 """A Faster R-CNN with its preprocessing, and the meaning of its output."""
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.imaging.images import Size
-from vcm_lightning.models.base import Model
+from vcm_lightning.models.base import BoxModel
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.networks.detection.faster_rcnn import FasterRcnn, Pyramid, TrainingPass
 
 
-class Detector(Model):
-    """Boxes are rows of (left, top, right, bottom, score, class), with `IGNORE` as padding.
+class Detector(BoxModel):
+    """`sizes` are those of the images before a batch padded them."""
 
-    Corners are fractions of the image's sides, so no resize on the way changes them. `sizes` are
-    those of the images before a batch padded them.
-    """
-
-    task = "detection"
-    default_network = "faster_rcnn_resnet50"
-    resizes = False
     network: FasterRcnn
 
     def forward(self, images: Tensor) -> Tensor:
         sizes = [(images.shape[2], images.shape[1])] * len(images)
         return self.detect(self.pyramid(images, sizes), sizes)
-
-    def labels(self, images: Tensor) -> Tensor:
-        return self(images)
 
     def logits(self, images: Tensor, batch: Batch) -> Tensor:
         assert batch.regions is not None
@@ -71,9 +59,6 @@ class Detector(Model):
 
     def fitted(self, sizes: list[Size]) -> list[Size]:
         return [self.network.fitted(size) for size in sizes]
-
-    def located(self, labels: NDArray, size: Size) -> NDArray:
-        return labels[labels[:, 5] != IGNORE] * np.array([*size, *size, 1, 1], np.float64)
 
 
 def sizes_in(batch: Batch) -> list[Size]:

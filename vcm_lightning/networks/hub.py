@@ -21,7 +21,7 @@ SECONDS_TO_ANSWER = 15
 def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
     published: Any = pretrained and timm.get_pretrained_cfg(name)
     if published and published.hf_hub_id:
-        _ask_once(published.hf_hub_id)
+        ask_once(published.hf_hub_id, _FILES)
     elif published and published.url and not published.custom_load:
         options["pretrained_cfg_overlay"] = {"state_dict": download_checkpoint(published.url)}
     return timm.create_model(name, pretrained, **options)
@@ -43,8 +43,8 @@ def download_checkpoint(url: str) -> dict[str, Any]:
     return load_checkpoint(path)
 
 
-def _ask_once(repository: str) -> None:
+def ask_once(repository: str, files: tuple[str, ...]) -> None:
     """A download would keep trying an unreachable hub for many minutes."""
-    if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in _FILES):
+    if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in files):
         with suppress(EntryNotFoundError):
-            get_hf_file_metadata(hf_hub_url(repository, _FILES[0]), timeout=SECONDS_TO_ANSWER)
+            get_hf_file_metadata(hf_hub_url(repository, files[0]), timeout=SECONDS_TO_ANSWER)

@@ -1,4 +1,4 @@
-"""ONNX files in and out. They take normalised float N × planes × height × width."""
+"""ONNX files in and out."""
 
 import logging
 import warnings
@@ -13,42 +13,62 @@ from torch import Tensor, nn
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.predictors.spec import ModelSpec
 
+_TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
+
 
 class OnnxNetwork(nn.Module):
-    """Runs a file on the CPU with onnxruntime. It can be tested, but not trained."""
+    """Runs a file on the CPU with onnxruntime. It can be tested, but not trained.
 
-    def __init__(self, path: Path, spec: ModelSpec) -> None:
+    It takes float N × planes × height × width, whatever layout and type the file declares, and
+    gives the file's first output.
+
+    Attributes:
+        size: The (width, height) that the file demands, if it does.
+        metadata: What its exporter noted.
+    """
+
+    def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
         runtime = _require("onnxruntime")
         options = runtime.SessionOptions()
         options.log_severity_level = 4
+        # Idle threads would take the cores from the codec.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         try:
             self.session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-            [source] = self.session.get_inputs()
-            self.input_name = source.name
-            self.fixed_batch = source.shape[0] if isinstance(source.shape[0], int) else None
-            width, height = spec.input_size or (64, 64)
-            outputs = self(torch.zeros(1, spec.planes, height, width))
         except Exception as error:  # onnxruntime's errors share no base class.
+            raise VcmError(f"{path}: not an ONNX file that runs ({first_line(error)})") from error
+        inputs = self.session.get_inputs()
+        self.declared = ", ".join(f"{one.type} of shape {one.shape}" for one in inputs)
+        kinds = [_TYPES.get(one.type.removeprefix("tensor(")[:-1]) for one in inputs]
+        if len(inputs) != 1 or len(inputs[0].shape) != 4 or kinds[0] is None:
             raise VcmError(
-                f"{path}: does not run on one float input of N×{spec.planes}×height×width at the "
-                f"given input_size ({first_line(error)})"
-            ) from error
-        if outputs.ndim != (2 if spec.input_size else 4) or outputs.shape[1] != len(spec.classes):
-            raise VcmError(
-                f"{path}: gives outputs of shape {list(outputs.shape[1:])}, "
-                f"not scores for the {len(spec.classes)} classes"
+                f"{path}: takes {self.declared}, not one batch of images; wrap it as a --predictor"
             )
+        self.input_name, self.dtype = inputs[0].name, kinds[0]
+        self.batch, *axes = (side if isinstance(side, int) else None for side in inputs[0].shape)
+        self.planes_last = axes[0] not in (1, 3) and axes[2] in (1, 3)
+        self.planes, height, width = [axes[2], *axes[:2]] if self.planes_last else axes
+        self.size = (width, height) if width and height else None
+        self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
 
     def forward(self, inputs: Tensor) -> Tensor:
-        images = inputs.float().cpu().contiguous().numpy()
-        size = self.fixed_batch or len(images)
+        values = inputs.detach().float().cpu()
+        values = values.round() if self.dtype == np.uint8 else values
+        values = values.permute(0, 2, 3, 1) if self.planes_last else values
+        images, size = np.ascontiguousarray(values.numpy(), self.dtype), self.batch or len(values)
         filled = np.resize(images, (-(-len(images) // size) * size, *images.shape[1:]))
-        outputs = [
-            self.session.run(None, {self.input_name: filled[start : start + size]})[0]
-            for start in range(0, len(filled), size)
-        ]
+        try:
+            outputs = [
+                self.session.run(None, {self.input_name: filled[start : start + size]})[0]
+                for start in range(0, len(filled), size)
+            ]
+        except Exception as error:
+            raise VcmError(
+                f"{self.path}: takes {self.declared}, and does not run on {list(images.shape)} "
+                f"({first_line(error)})"
+            ) from error
         return torch.from_numpy(np.concatenate(outputs)[: len(images)]).to(inputs.device)
 
 

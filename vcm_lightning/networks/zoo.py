@@ -1,9 +1,11 @@
 """Networks by name: ours, and any of timm's."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import timm
 import torch
 from timm.models import PretrainedCfg
@@ -11,6 +13,7 @@ from torch import nn
 
 from vcm_lightning.datasets.classification.imagenet import wordnet_ids
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.networks.cnn3 import Cnn3
 from vcm_lightning.networks.deeplab import (
     deeplabv3plus_resnet14,
@@ -69,6 +72,25 @@ def stated_preprocessing(module: nn.Module) -> Preprocessing | None:
 def _of_config(config: dict[str, Any]) -> Preprocessing:
     _, height, width = config["input_size"]
     return Preprocessing((width, height), tuple(config["mean"]), tuple(config["std"]))
+
+
+def published_model(name: str) -> dict[str, Any]:
+    """The classes of the published weights where we know them, and a classifier's own crop."""
+    classes, config = published_classes(name, ()), _published(name)
+    if not (classes and config):
+        return {"classes": classes}
+    _, height, side = config.input_size
+    if height != side:  # Such a network gets the whole image.
+        return {"classes": classes, "resize_crop": ResizeCrop()}
+    red, green, blue = (round(255 * value) for value in np.resize(config.mean, 3))
+    crop = ResizeCrop(
+        math.floor(side / config.crop_pct),
+        side,
+        kernel=config.interpolation,  # type: ignore[arg-type]
+        squash=config.crop_mode == "squash",
+        border=(red, green, blue) if config.crop_mode == "border" else None,
+    )
+    return {"classes": classes, "resize_crop": crop}
 
 
 def published_classes(name: str, wanted: tuple[str, ...]) -> tuple[str, ...]:

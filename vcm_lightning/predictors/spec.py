@@ -10,8 +10,10 @@ from msgspec import Meta
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import MAX_PIXELS, Level, Pixels, Size, resize, with_planes
+from vcm_lightning.imaging.resize_crop import ResizeCrop
 
-ONNX_NETWORK, CUSTOM_NETWORK = "onnx", "custom"
+ONNX_NETWORK, CUSTOM_NETWORK, PREDICTOR_NETWORK = "onnx", "custom", "predictor"
+TORCHVISION = "torchvision:"
 SPLIT_FIELDS = "bridge", "channels"
 MOST_CHANNELS = 4096
 TaskName = Literal["classification", "segmentation", "detection"]
@@ -20,6 +22,16 @@ TaskName = Literal["classification", "segmentation", "detection"]
 def check_channels(count: int | None) -> None:
     if not 1 <= (count or 0) <= MOST_CHANNELS:
         raise VcmError(f"channels: {count} is not between 1 and {MOST_CHANNELS}")
+
+
+def is_transformers(network: str) -> bool:
+    """A name on the Hugging Face hub, or the path of a folder."""
+    return "/" in network
+
+
+def is_imagenet(classes: Sequence[str]) -> bool:
+    """Models name its classes by WordNet id or in words, but all in one order."""
+    return len(classes) == 1000 and classes[0].startswith(("n01440764", "tench"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +47,7 @@ class ModelSpec:
         black: The value that stood for black in them.
         bridge: For a split detector, what reduces its pyramid and restores it.
         channels: Of the map that such a bridge sends.
+        resize_crop: The part of a classifier's preprocessing that the sender does.
     """
 
     task: TaskName
@@ -47,6 +60,7 @@ class ModelSpec:
     bridge: str | None = None
     channels: int | None = None
     black: Level = 0
+    resize_crop: ResizeCrop | None = None
 
     def __post_init__(self) -> None:
         if len(self.mean) not in (1, 3) or len(self.std) != len(self.mean) or min(self.std) <= 0:
@@ -67,10 +81,22 @@ class ModelSpec:
     @property
     def rebuildable(self) -> bool:
         """Whether `network` is a name that the architecture can be built from."""
-        return self.network not in (ONNX_NETWORK, CUSTOM_NETWORK)
+        return self.network not in (ONNX_NETWORK, CUSTOM_NETWORK, PREDICTOR_NETWORK)
+
+    @property
+    def trainable(self) -> bool:
+        return self.network not in (ONNX_NETWORK, PREDICTOR_NETWORK)
+
+    @property
+    def is_outside(self) -> bool:
+        """Whether it runs through an adapter: it is neither ours, nor timm's, nor a module."""
+        name = self.network
+        return not self.trainable or name.startswith(TORCHVISION) or is_transformers(name)
 
     def outputs_for(self, names: Sequence[str]) -> list[int | None]:
         """Where it has each of the data's classes, however their accents are stored."""
+        if is_imagenet(names) and is_imagenet(self.classes):
+            return list(range(len(names)))
         places = {normalize("NFC", name): index for index, name in enumerate(self.classes)}
         return [places.get(normalize("NFC", name)) for name in names]
 

@@ -6,16 +6,23 @@ from dataclasses import replace
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from vcm_lightning.metrics.agreement import USUAL_THRESHOLD
 from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heading, heat_map
 from vcm_lightning.reports.curves import bd_rate_section, rate_section
 from vcm_lightning.reports.report import Report
+from vcm_lightning.results.advice_text import WHAT_AGREEMENT_HIDES
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import EVIDENCE_VERSION
 from vcm_lightning.system.files import exists, read_json
 
 MOST_CLASSES = 30
+_AGREEMENTS = {
+    "classification": "the share of images whose top class stays the same",
+    "segmentation": "the mIoU against the masks of the pristine images",
+    "detection": "the F1 between both sets of boxes that score at least {:g}, at an IoU of 0.5",
+}
 
 
 def render_page(report: Report, advice: str) -> str:
@@ -23,7 +30,7 @@ def render_page(report: Report, advice: str) -> str:
     sections = [
         rate_section(report),
         bd_rate_section(report),
-        _every_metric(report) if settings.task == "detection" else None,
+        _every_metric(report) if "map" in study.scoring.metrics else None,
         *report.sections(),
         _classes(report),
         _examples(report),
@@ -89,17 +96,21 @@ def _examples(report: Report) -> Section:
     else:
         for procedure in report.pictured():
             if exists(path := study.first_seeds()[procedure].folder / "test.png"):
-                caption = f"{procedure}: the truth, then the prediction at each quality"
+                truth = "the truth, then " * (study.settings.reference == "labels")
+                caption = f"{procedure}: {truth}the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
     if exists(evidence / "flips.json"):
         flips = read_json(evidence / "flips.json", EVIDENCE_VERSION)
+        change = "gets right when they are pristine, and wrong"
+        if study.settings.reference == "pristine":
+            change = "answers differently"
         section.paragraphs.append(
-            f"Test images that the {flips['procedure']} model gets right when they are pristine, "
-            f"and wrong at some quality: {flips['count']:,}."
+            f"Test images that the {flips['procedure']} model {change} at some quality: "
+            f"{flips['count']:,}."
         )
         if flips["examples"]:
-            caption = "From right to wrong, starting with those that fail at the best quality"
-            header = ["File", "Class", "First wrong at", "Taken for"]
+            caption = "Answers that change, starting with those that do at the best quality"
+            header = ["File", "Pristine", "First changes at", "To"]
             rows: list[list[str | Cell]] = [list(e.values()) for e in flips["examples"]]
             section.tables.append(Table("The files that are shown", header, rows, folded=True))
             section.pictures.append(Picture.from_png(caption, evidence / "flips.png"))
@@ -128,6 +139,11 @@ def _variants(study: StudyFolder) -> Section | None:
 def _method(study: StudyFolder) -> Section:
     manifest, settings = study.manifest, study.settings
     paragraphs = manifest.data.notes()
+    if settings.reference == "pristine":
+        threshold = settings.options.get("threshold") or USUAL_THRESHOLD
+        paragraphs.append(
+            f"Agreement is {_AGREEMENTS[settings.task].format(threshold)}. {WHAT_AGREEMENT_HIDES}"
+        )
     if len(study.images["choosing"]):
         paragraphs.append(
             "There is no validation split, so the settings are ordered on one half of the test "

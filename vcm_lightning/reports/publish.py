@@ -28,7 +28,7 @@ def publish(study: StudyFolder, kind: type[Report]) -> Path:
         for seed, curve in curves.items():
             path = study.folder / "curves" / f"{entry.procedure}_{entry.codec}_seed{seed}.csv"
             write_csv(path, [row for result in curve for row in result.outcome("test").rows()])
-            if study.settings.task == "detection":
+            if "map" in study.scoring.metrics:
                 write_csv(path.parent / "compressai_vision" / path.name, _mpeg_rows(study, curve))
     write_json(study.folder / "summary.json", _summary(comparison, advice))
     path = study.folder / "report.html"
@@ -95,7 +95,7 @@ def _summary(comparison: Report, advice: str) -> dict[str, Any]:
         "format_version": FORMAT_VERSION,
         **{
             name: getattr(study.settings, name)
-            for name in ("study", "task", "network", "precision")
+            for name in ("study", "task", "network", "precision", "reference")
         },
         "metric": study.scoring.curve,
         "anchor": comparison.anchor._asdict(),

@@ -3,7 +3,7 @@
 import numpy as np
 
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.metrics.scores import AGREEMENT, TITLES
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.folder import StudyFolder
@@ -13,6 +13,9 @@ from vcm_lightning.results.wording import percent
 
 FEWEST_IMAGES_OF_A_CLASS = 10
 _MOST_NAMES = 8
+WHAT_AGREEMENT_HIDES = (
+    "Without labels, a changed answer counts as a loss even if it is a better one."
+)
 
 
 def describe(
@@ -39,16 +42,24 @@ def describe(
         return [
             f"Send the source files as they are, to {model}, for {images}.",
             "No setting that is smaller can be shown to be accurate enough.",
-            f"{measured}. An image takes {sources.mean():,.0f} bytes on average.",
+            *[f"{measured}."] * (metric != AGREEMENT),
+            f"An image takes {sources.mean():,.0f} bytes on average.",
         ]
     sizes = outcome.bits / 8
     change = sizes.sum() / sources.sum() - 1
     whose = f" for {_model(study, reference)}" * (reference.record is not result.record)
     doubt = doubt_of_model(bounds)
+    against = f"{percent(float(pristine.score(metric)))}{whose} on pristine images"
+    if metric == AGREEMENT:
+        measured += f" with the answers of {_model(study, reference)} on pristine images."
+        loss = f"Up to {most_loss:g} points of it may be lost. {WHAT_AGREEMENT_HIDES}"
+    else:
+        measured += f", against {against}."
+        loss = f"The true loss may be as high as {most_loss:g} points."
     return [
         f"Use {study.describe(result.point)} with {model}, for {images}.",
-        f"{measured}, against {percent(float(pristine.score(metric)))}{whose} on pristine images.",
-        f"The true loss may be as high as {most_loss:g} points.",
+        measured,
+        loss,
         f"An image takes {sizes.mean():,.0f} bytes on average and "
         f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
         f"{'more' if change > 0 else 'less'} than the source files.",
@@ -60,6 +71,8 @@ def doubt_of_model(bounds: LossBounds) -> str | None:
     """Why nothing can be promised about the reference, however its images are coded."""
     if bounds.blocks < FEWEST_GROUPS:
         return f"there are too few independent test images to tell anything ({bounds.blocks})."
+    if bounds.metric == AGREEMENT:
+        return too_little_to_compare(bounds.reference)
     score, chance, is_above = bounds.against_chance()
     if is_above:
         return None
@@ -69,6 +82,25 @@ def doubt_of_model(bounds: LossBounds) -> str | None:
         f"{percent(score)}, is not clearly better than chance, {percent(chance)}."
     )
     return " ".join([doubt, *_unchecked(bounds.reference)])
+
+
+def too_little_to_compare(pristine: Outcome, limit: float = 0) -> str | None:
+    """Without labels, a model that finds next to nothing agrees with itself on any image."""
+    truths, count = pristine.counts().truths, len(pristine.images)  # type: ignore[union-attr]
+    usual = int(truths.argmax())
+    if pristine.task == "detection":
+        found, what = int(pristine.occupied().sum()), "a box that reaches --threshold"
+    else:
+        found = len(np.unique(pristine.confusions[pristine.confusions[:, 1] != usual, 0]))
+        what = f"another answer than {pristine.classes[usual]}"
+    if found < FEWEST_GROUPS:
+        return f"the model finds too little to compare: {found} of {count:,} images have {what}."
+    if pristine.task == "classification" and 100 * found / count <= limit:
+        return (
+            f"only {percent(found / count)} of the pristine images have {what}, so blank images "
+            "could keep the limit. Lower --max_drop, or add images of the other classes."
+        )
+    return None
 
 
 def _model(study: StudyFolder, result: Result) -> str:
@@ -81,6 +113,8 @@ def _model(study: StudyFolder, result: Result) -> str:
 def _classes(study: StudyFolder, outcome: Outcome, pristine: Outcome) -> list[str]:
     name, per_class = study.scoring.per_class
     before, after = per_class(pristine.counts()), per_class(outcome.counts())
+    if pristine.reference == "pristine":  # Most of a large model's classes occur once or twice.
+        after = np.where(pristine.images_of_classes() < FEWEST_IMAGES_OF_A_CLASS, before, after)
     worst, unchecked = int(np.nan_to_num(before - after).argmax()), _unchecked(pristine)
     if before[worst] > after[worst]:
         return [
@@ -94,6 +128,8 @@ def _classes(study: StudyFolder, outcome: Outcome, pristine: Outcome) -> list[st
 def _unchecked(outcome: Outcome) -> list[str]:
     counts = outcome.images_of_classes()
     rare = sorted(np.flatnonzero(counts < FEWEST_IMAGES_OF_A_CLASS), key=lambda c: not counts[c])
+    if len(rare) == len(counts) > _MOST_NAMES:
+        return ["No class has enough test images to be checked by itself."]
     named = ", ".join(f"{outcome.classes[c]} ({counts[c]})" for c in rare[:_MOST_NAMES])
     more = f" and {len(rare) - _MOST_NAMES:,} more" * (len(rare) > _MOST_NAMES)
     return [f"Classes with too few test images to be checked: {named}{more}."] * bool(rare)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import Floats, balanced_accuracy
+from vcm_lightning.metrics.scores import AGREEMENT, Floats, balanced_accuracy
 from vcm_lightning.results.resampling import FEWEST_GROUPS, resampling_weights
 
 Numbers = NDArray[np.integer]
@@ -28,7 +28,7 @@ def unseen_loss(task: str, metric: str, groups: Numbers, labels: Numbers | None)
     """
     if labels is None:  # An image seldom loses all of its pixels.
         return (0.5 if task == "segmentation" else 1) / len(np.unique(groups))
-    labels = 0 * labels if metric == "top1" else labels
+    labels = 0 * labels if metric in ("top1", AGREEMENT) else labels
     (classes, _), sizes = np.unique([labels, groups], axis=1, return_counts=True)
     _, classes = np.unique(classes, return_inverse=True)
     independent = np.bincount(classes, sizes) ** 2 / np.bincount(classes, sizes**2)  # Kish's count.
@@ -52,7 +52,9 @@ class LossBounds:
         self.reference, self.metric, self.groups = reference, metric, groups
         self.blocks, self.weights = len(np.unique(blocks)), resampling_weights(blocks)
         self.labels = reference.confusions[:, 1] if reference.task == "classification" else None
-        self.unseen = unseen_loss(reference.task, metric, groups, self.labels)
+        # Where few frames hold objects, each of those counts for more.
+        counted = groups[reference.occupied()] if reference.occupied().any() else groups
+        self.unseen = unseen_loss(reference.task, metric, counted, self.labels)
         self.least = min(1, margin(self.unseen, self.blocks))
         """No setting gets a lower bound, however well it does."""
 

@@ -6,13 +6,13 @@ from io import StringIO
 from pathlib import Path
 
 from vcm_lightning.errors import VcmError
-from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.metrics.scores import AGREEMENT, SCORINGS
 from vcm_lightning.system.files import read_text
 
 MOST_MEGABYTES = 1
 
 _COLUMN_PAIRS = (("bpp", "value"), ("avg_bpp", "end_accuracy"))
-_CURVE_METRICS = [scoring.curve for scoring in SCORINGS.values()]
+_CURVE_METRICS = [scoring.curve for scoring in SCORINGS.values()] + [AGREEMENT]
 _CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
 
 Row = dict[str, str]

@@ -116,7 +116,7 @@ class StudyFolder:
         """Where one model serves all the points of a search, only the best are reported."""
         seeds = defaultdict(list)
         for record in self.chosen:
-            if record.run.searched and PRISTINE in record.outcomes("val"):
+            if record.run.searched and PRISTINE in record.run.points and record.outcomes("val"):
                 seeds[record.run.procedure].append(record.outcomes("val"))
         metrics = [self.scoring.curve, self.scoring.guard]
         return {procedure: dominated(ours, metrics) for procedure, ours in seeds.items()}

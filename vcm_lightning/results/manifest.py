@@ -7,7 +7,7 @@ from msgspec import Struct, field
 
 from vcm_lightning import upgrades
 from vcm_lightning.datasets.facts import DataFacts
-from vcm_lightning.metrics.scores import SCORINGS, Scoring
+from vcm_lightning.metrics.scores import Scoring, scoring_of
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.predictors.spec import ModelSpec, TaskName
 from vcm_lightning.system.files import read_record
@@ -28,10 +28,12 @@ class Settings(Struct):
     max_epochs: int | None = None
     metric: str | None = None
     options: dict[str, Any] = {}
+    reference: str = "labels"
 
     @property
     def scoring(self) -> Scoring:
-        return SCORINGS[self.task].by(self.metric) if self.metric else SCORINGS[self.task]
+        usual = scoring_of(self.task, self.reference)
+        return usual.by(self.metric) if self.metric else usual
 
 
 class Coding(Struct, omit_defaults=True):

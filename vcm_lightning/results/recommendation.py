@@ -13,9 +13,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
+from vcm_lightning.codecs import codec_class
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.metrics.scores import AGREEMENT, TITLES
 from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results import advice_text
 from vcm_lightning.results.bounds import LossBounds
@@ -38,10 +39,12 @@ class Choice(NamedTuple):
 
     Attributes:
         limit: The percentage points that it is certified for, or None if the user named the point.
+        runner_up: Beside the source files: the safest setting that is smaller.
     """
 
     result: Result
     limit: float | None
+    runner_up: Result | None = None
 
 
 class Advisor:
@@ -82,14 +85,19 @@ class Advisor:
             raise NoSettingError(f"No setting: {doubt}")
         smaller = {p: score for p, score in settings.items() if wanted or self._saves_bytes(p)}
         order, limit = self._safest_first(smaller), self.max_drop
-        if order and limit is None and len(smaller) == len(settings):
-            limit = max(USUAL_DROP, self._least_limit(order[0]))
-        limit = USUAL_DROP if limit is None else limit
+        if limit is None:
+            limit = max(USUAL_DROP, self._least_limit(self._safest_first(settings)[0]))
+        if self.metric == AGREEMENT and (
+            doubt := advice_text.too_little_to_compare(self.bounds.reference, limit)
+        ):
+            raise NoSettingError(f"No setting: {doubt}")
         if kept := list(takewhile(lambda result: self._most_loss(result) <= limit, order)):
             return Choice(kept[-1], limit)
-        if len(smaller) < len(settings):
-            return Choice(self.reference, limit)
         cause = "The test images are too few" if 100 * self.bounds.least > limit else None
+        if len(smaller) < len(settings) or (
+            not (wanted or cause) and any(map(_is_near_lossless, settings))
+        ):
+            return Choice(self.reference, limit, order[0] if order else None)
         raise NoSettingError(
             f"No setting can be shown to keep {TITLES[self.metric]} within {in_points(limit)} of "
             f"pristine. The smallest --max_drop that one keeps is {self._least_limit(order[0]):g}. "
@@ -105,7 +113,7 @@ class Advisor:
         return self._bounds(self.quoted(self.reference))
 
     def describe(self, choice: Choice) -> str:
-        result, limit = choice
+        result, limit, runner_up = choice
         sentences = advice_text.describe(
             self.study,
             result,
@@ -114,7 +122,12 @@ class Advisor:
             self.bounds,
             self._least_limit(result),
         )
-        if limit is not None and self.max_drop is None and limit > USUAL_DROP:
+        if runner_up:
+            sentences.append(
+                f"With --max_drop {self._least_limit(runner_up):g}, "
+                f"{self.quoted(runner_up).bits.mean() / 8:,.0f} bytes would do."
+            )
+        if result.point.codec and self.max_drop is None and (limit or 0) > USUAL_DROP:
             sentences.append(
                 f"No setting can be shown to stay within {in_points(USUAL_DROP)}, so the limit is "
                 f"{limit:g}: what these images can vouch for at the safest setting."
@@ -184,3 +197,9 @@ class Advisor:
     def _bounds(self, reference: Outcome) -> LossBounds:
         groups = self.study.images["groups"][reference.images]
         return LossBounds(reference, self.metric, groups, self.study.blocks(reference.images))
+
+
+def _is_near_lossless(result: Result) -> bool:
+    """Above such a setting there are only the source files."""
+    scale = codec_class(str(result.point.codec)).scale
+    return scale.distortion_rank(result.point.quality) <= scale.distortion_rank(scale.high)

@@ -25,6 +25,7 @@ class Run(Struct, frozen=True):
         listed: For each procedure that the run serves, the ids of the points that count for it.
         model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
         searched: Whether its points are others than the codec's tested qualities.
+        sample: The most images that it is measured on.
     """
 
     folder: str
@@ -38,6 +39,7 @@ class Run(Struct, frozen=True):
     listed: dict[str, list[str]]
     model: dict[str, Any] = {}
     searched: bool = False
+    sample: int | None = None
 
     def points_for(self, procedure: str) -> list[OperatingPoint]:
         by_id = {point.id: point for point in self.points}

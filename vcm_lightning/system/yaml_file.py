@@ -14,7 +14,7 @@ DEEPEST = 32
 
 
 def read_yaml(path: Path) -> Any:
-    """Dates and the entries of `classes` stay text, as they can only be names."""
+    """Dates and the entries of `classes` and `names` stay text, as they can only be names."""
     text = read_text(path, MOST_MEGABYTES)
     try:
         return yaml.load(text, _Loader)
@@ -40,9 +40,14 @@ class _Loader(yaml.SafeLoader):
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
-        if getattr(index, "value", None) == "classes" and isinstance(node, yaml.SequenceNode):
-            for name in (entry for entry in node.value if isinstance(entry, yaml.ScalarNode)):
-                name.tag = self.DEFAULT_SCALAR_TAG
+        if getattr(index, "value", None) in ("classes", "names") and isinstance(
+            node, yaml.CollectionNode
+        ):
+            for entry in node.value:
+                if isinstance(
+                    name := entry[1] if isinstance(entry, tuple) else entry, yaml.ScalarNode
+                ):
+                    name.tag = self.DEFAULT_SCALAR_TAG
         if alias:
             self._count_all(node, self.depth)
         else:

@@ -15,12 +15,15 @@ from torch import Tensor, nn
 from vcm_lightning.compat.lightning import keep_activations_in_sync_batchnorm
 from vcm_lightning.datamodules.coded import CodedDataModule, data_of
 from vcm_lightning.datasets.catalogue import Catalogue
+from vcm_lightning.datasets.listing import Reference
 from vcm_lightning.errors import VcmError
+from vcm_lightning.metrics.agreement import USUAL_THRESHOLD
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.metrics.scores import scoring_of
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.batch import Batch, run_seed
-from vcm_lightning.models.initial import InitialModel, ModelOptions
+from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.models.options import Classes, ModelOptions
 from vcm_lightning.networks.weights.reader import read_weights, stamp, stored_spec
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.pipelines.point import short_names
@@ -46,10 +49,12 @@ class Task(LightningModule, ABC):
     """Builds its network in `setup`, once the data's classes are known.
 
     Args:
-        network: A timm name, one of ours, or a module of your own. By default, the paper's.
+        network: A name from timm, the Hugging Face hub or us, torchvision:NAME, a folder of
+            transformers, or a module of your own. By default, the paper's.
         weights: Start from this checkpoint, state dict or ONNX file.
         pretrained: Without `weights`, start from the network's published weights if it has any.
-        classes: The name of each output, in order, for weights that do not state them.
+        classes: The name of each output, in order, for weights that do not state them; or
+            imagenet or coco.
         input_size: The side, or (width, height), that images are resized to for the network.
         mean: Subtracted from each plane on a scale of 0 to 1. One value makes the input grey.
         std: Each plane is then divided by this.
@@ -60,18 +65,23 @@ class Task(LightningModule, ABC):
         lr_schedule: How the learning rate falls to zero over the fit, if it does.
         head_factor: Multiplies the learning rate of all that is outside the network's `backbone`.
         label_smoothing: The share of each training target that is spread over all classes.
+        predictor: The path of a class that gives answers, in place of a network.
+        teacher: The checkpoint that teaches, and that is the reference without labels. By default,
+            the weights that it starts from.
+        threshold: Without labels: the score from which a detection counts.
     """
 
     task: ClassVar[TaskName]
     model: Model
     initial: InitialModel
+    reference_kind: Reference
 
     def __init__(
         self,
         network: str | nn.Module | None = None,  # `str` first spares the CLI a search by name.
         weights: Path | None = None,
         pretrained: bool = True,
-        classes: list[str | int] | None = None,
+        classes: Classes | None = None,
         input_size: int | tuple[int, int] | None = None,
         mean: list[float] | None = None,
         std: list[float] | None = None,
@@ -82,12 +92,18 @@ class Task(LightningModule, ABC):
         lr_schedule: Literal["constant", "cosine", "poly"] = "constant",
         head_factor: float = 1.0,
         label_smoothing: float = 0.0,
+        predictor: str | None = None,
+        teacher: Path | None = None,
+        threshold: float = USUAL_THRESHOLD,
     ) -> None:
         super().__init__()
         path = None if weights is None else Path(weights)
         self.options = ModelOptions(
-            self.task, network, path, pretrained, classes, input_size, mean, std
+            self.task, network, path, pretrained, classes, input_size, mean, std, predictor
         )
+        if not 0 < threshold <= 1:
+            raise VcmError(f"threshold: {threshold} is not a score above 0 and up to 1")
+        self.teacher, self.threshold = teacher, threshold
         self.optimisation = Optimisation(
             optimizer, learning_rate, betas, weight_decay, lr_schedule, head_factor
         )
@@ -96,6 +112,7 @@ class Task(LightningModule, ABC):
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each operating point."""
         self._kept = KeptModels()
+        self._reference: list[Model] = []  # In a list, it stays out of DDP and checkpoints.
         self._unlogged: list[Tensor] = []
 
     @abstractmethod
@@ -121,7 +138,7 @@ class Task(LightningModule, ABC):
     def setup(self, stage: str) -> None:
         self.build(self.data.catalogue, stage)
         if stage == "fit":
-            self._kept = KeptModels()
+            self._kept, self._reference = KeptModels(), []
             self.model.train()  # `fit` leaves a module in whichever mode it finds it.
             keep_activations_in_sync_batchnorm(self.trainer)
             # There, channels-last BatchNorm has a wrong gradient (pytorch/pytorch#175189).
@@ -133,7 +150,7 @@ class Task(LightningModule, ABC):
         if hasattr(self, "model"):
             return
         self.initial = self.options.resolve(data)
-        self.model = self.initial.build()
+        self.model, self.reference_kind = self.initial.build(), data.listing.reference
         if stage != "fit":
             self._kept = KeptModels(self.initial)
 
@@ -141,6 +158,30 @@ class Task(LightningModule, ABC):
         """The weights that the fit kept for this point or the nearest, if it kept any."""
         kept = self._kept.nearest(point, self.data.codec)
         return self.model if kept is None else kept.to(self.device).eval()
+
+    def original(self, data: Catalogue) -> InitialModel:
+        """The teacher."""
+        if self.teacher is None:
+            return self.initial
+        return replace(self.options, weights=Path(self.teacher)).resolve(data)
+
+    def reference(self) -> Model:
+        """Without labels, its answers on pristine images count as right."""
+        if self.teacher is None and not self._reference and self.trainer.state.fn != "fit":
+            return self.model_for(PRISTINE)
+        if not self._reference:
+            with torch.inference_mode(False):
+                self._reference = [self.original(self.data.catalogue).build().requires_grad_(False)]
+        return self._reference[0].to(self.device).eval()
+
+    def learn_without_labels(self, batch: Batch) -> Step:
+        """The reference's answers are the labels."""
+        with torch.no_grad():
+            answers = self.reference().labels(batch.images[-1])
+        return self.learn(batch._replace(targets=self.as_targets(answers, batch)))
+
+    def as_targets(self, answers: Tensor, batch: Batch) -> Tensor:
+        return answers
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         return self.optimisation.configure(self.model, self.trainer)
@@ -151,8 +192,9 @@ class Task(LightningModule, ABC):
         torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        batch, logits, terms, scores = self.learn(batch)
-        loss = torch.stack(list(terms.values())).sum()
+        learn = self.learn if self.reference_kind == "labels" else self.learn_without_labels
+        batch, logits, terms, scores = learn(batch)
+        loss = torch.stack([*terms.values()] or [logits.new_zeros((), dtype=torch.float)]).sum()
         for callback in self.loss_terms:
             terms[callback.name] = callback.term(self.model, batch, logits)
             loss = loss + callback.alpha * terms[callback.name]
@@ -236,7 +278,7 @@ class Task(LightningModule, ABC):
         path = Path(self.trainer.ckpt_path or "the checkpoint")
         ours = vars(self.model.spec)
         for name, value in vars(stored_spec(checkpoint, path)).items():
-            if value != ours[name]:
+            if value != ours[name] and name != "resize_crop":  # That is the data's.
                 raise VcmError(f"{path}: does not fit this model; they differ in {name}")
         data, rule = self.data.catalogue, checkpoint["vcm"].get("split")
         if data.divided and rule not in (None, data.split_rule):
@@ -247,10 +289,10 @@ class Task(LightningModule, ABC):
     def _log_outcomes(self, split: str) -> None:
         """`score` is the task's main metric, as a mean over the qualities that were coded."""
         self.outcomes = [
-            replace(self.outcome(rates, findings), loss=loss)
+            replace(self.outcome(rates, findings), loss=loss, reference=self.reference_kind)
             for rates, findings, loss in self.tally.finish()
         ]
-        scoring = SCORINGS[self.task]
+        scoring = scoring_of(self.task, self.reference_kind)
         coded = [o for o in self.outcomes if o.point.codec] or self.outcomes
         values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
         if losses := [outcome.loss for outcome in self.outcomes if outcome.loss is not None]:

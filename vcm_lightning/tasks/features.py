@@ -62,6 +62,8 @@ class FeatureCoding(Detection):
             return
         super().build(data, stage)
         learns = any(True for _ in self.model.bridge.parameters())
+        if data.unlabelled:
+            raise VcmError("reference: feature coding needs labels")
         if not self.initial.trained:
             raise VcmError("weights: feature coding needs a detector that knows these classes")
         if stage == "fit" and not learns:

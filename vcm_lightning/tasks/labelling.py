@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcm_lightning.datasets.listing import IGNORE
+from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.models.base import Labeller
 from vcm_lightning.models.batch import Batch
@@ -34,12 +35,30 @@ class Labelling(Task):
         scores = self.training_scores(outputs[0], targets)
         return Step(batch, outputs[0], self.losses(outputs, targets), scores)
 
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if stage == "fit" and self.reference_kind == "pristine" and not self.loss_terms:
+            raise VcmError("callbacks: without labels, a fit needs TeacherKL")
+
+    def learn_without_labels(self, batch: Batch) -> Step:
+        """The loss terms alone."""
+        return Step(batch, self.model(batch.images[0]), {}, {})
+
     def validation_step(self, batch: Batch) -> None:
-        targets = batch.targets.long()
+        targets, teacher = batch.targets.long(), None
+        size, wanted = targets.shape[1:], targets
+        if self.reference_kind == "pristine":
+            size, teacher = batch.images.shape[2:4], self.reference()
+            pristine = self.model.aligned(teacher(batch.images[0]), size)
+            targets, wanted = pristine.argmax(1), pristine.softmax(1)
         for version, point in enumerate(batch.tested):
-            logits = self.model_for(point)(batch.images[version])
-            logits = self.model.aligned(logits, targets.shape[1:])
-            losses = F.cross_entropy(logits, targets, ignore_index=IGNORE, reduction="none")
+            model = self.model_for(point)
+            is_known = model is teacher and not point.codec
+            logits = (
+                pristine if is_known else self.model.aligned(model(batch.images[version]), size)
+            )
+            ignored = {} if teacher else {"ignore_index": IGNORE}
+            losses = F.cross_entropy(logits, wanted, reduction="none", **ignored)  # type: ignore[arg-type]
             confusions = self.confusions(logits.argmax(1), targets)
             self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
 

@@ -39,7 +39,7 @@ class Optimisation:
                 by_factor[1.0 if ".backbone." in name else self.head_factor].append(parameter)
         parameters = [{"params": v, "lr": k * self.learning_rate} for k, v in by_factor.items()]
         if not parameters:
-            raise VcmError("weights: an ONNX file can be tested, but not trained")
+            raise VcmError("weights: an ONNX file or a predictor can be tested, but not trained")
         rate, decay = self.learning_rate, self.weight_decay
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
         fused = not trainer.gradient_clip_val

@@ -36,6 +36,9 @@ from vcm_lightning.training.machine import fastest_precision, make_float32_exact
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 
+NOTHING_TO_COMPARE = (
+    "there is nothing to compare: its images have no objects, or none that the model finds"
+)
 # Advice that does not apply to these loaders and folders, and deprecations inside the libraries.
 _NOISE = (
     "LightningCLI's args parameter",
@@ -143,9 +146,12 @@ class VcmCli(PatchedCli):
                 f"data: is for {self.datamodule.task}, but the model is for {self.model.task}"
             )
         resumed = self.config.get(str(self.subcommand), self.config).get("ckpt_path")
-        if resumed and self.datamodule.split is None:
-            self.datamodule.split = read_weights(Path(resumed)).split_rule
-        self.datamodule.follow(self.model)
+        data = self.datamodule
+        if resumed and not data.fingerprint:  # It goes on with the data as it began.
+            weights = read_weights(Path(resumed))
+            data.split = data.split or weights.split_rule
+            data.resize_crop = data.resize_crop or weights.stated.get("resize_crop")
+        data.follow(self.model)
 
     def run_command(self, command: str) -> None:
         # Bad input shows here, once, before DDP starts the other ranks.
@@ -187,6 +193,8 @@ class VcmCli(PatchedCli):
             codec = outcome.point.codec_or(self.datamodule.codec)
             method = {"encoder": codec.describe(), "precision": self.trainer.precision}
             rows += [{"split": split, "codec": codec.name} | row | method for row in outcome.rows()]
+        if not self.model.outcomes[0].rows():
+            raise VcmError(f"{self.datamodule.root}: {NOTHING_TO_COMPARE}")
         self.results.write(csv_text(rows))
 
 

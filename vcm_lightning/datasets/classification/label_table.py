@@ -51,6 +51,10 @@ def read_label_table(folder: Path, images: list[Path], others: list[Path]) -> La
     return labelled
 
 
+def has_label_table(others: list[Path]) -> bool:
+    return any(path.suffix.lower() in (".csv", ".tsv") and _entries(path) for path in others)
+
+
 def _entries(path: Path) -> list[tuple[int, str, str, str]]:
     """Each row's line, file, class and split. None for a table about something else."""
     about_labels = _ABOUT_LABELS.search(path.stem)
@@ -69,6 +73,8 @@ def _entries(path: Path) -> list[tuple[int, str, str, str]]:
         files.sort(key=lambda n: header[n].endswith("id"))
         labels = [n for n, name in enumerate(header) if _CLASS.fullmatch(name)]
         labels.sort(key=lambda n: header[n].endswith("id"))
+        if path.name == "_classes.csv" and files == [0] and not labels:
+            return [_marked_class(path, line, row, cells) for line, row in rows[top + 1 :]]
         if files and not labels and about_labels and len(list(filter(None, header))) == 2:
             labels = [n for n, name in enumerate(header) if name and n != files[0]]
         if files and labels:
@@ -79,6 +85,16 @@ def _entries(path: Path) -> list[tuple[int, str, str, str]]:
     if about_labels:
         raise VcmError(f"{path}: needs the columns file and label")
     return []
+
+
+def _marked_class(
+    path: Path, line: int, row: list[str], header: list[str]
+) -> tuple[int, str, str, str]:
+    """Roboflow's table has a column of 0 and 1 for each class."""
+    marked = [name for name, cell in zip(header[1:], row[1:], strict=False) if cell == "1"]
+    if len(marked) > 1:
+        raise VcmError(f"{path}, line {line}: {row[0]} has several classes, but can have only one")
+    return line, row[0], "".join(marked), ""
 
 
 def _cells(

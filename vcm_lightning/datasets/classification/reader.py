@@ -12,11 +12,16 @@ from vcm_lightning.datasets.classification.class_layouts import (
     refuse_masks,
     refuse_two_levels,
 )
-from vcm_lightning.datasets.classification.label_table import Labelled, read_label_table
-from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, find_images
+from vcm_lightning.datasets.classification.label_table import (
+    Labelled,
+    has_label_table,
+    read_label_table,
+)
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, find_images, split_and_rest
 from vcm_lightning.datasets.listing import Listing, Reader, Sample, Split
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.resize_crop import IMAGENET_CROP, ResizeCrop
+from vcm_lightning.predictors.spec import is_imagenet
 from vcm_lightning.system.files import is_folder
 
 NAME_THEN_NUMBER = r"^(.*?[^\W\d_].*?)[_. (-]*\d+\)?$"
@@ -78,6 +83,34 @@ class ClassificationFolders(Reader):
         ]
         skipped = [path for path in found.images if path not in labelled] + found.others
         return Listing(classes, samples, skipped, resize_crop)
+
+    def has_labels(self, root: Path, classes: tuple[str, ...]) -> bool:
+        images, others = find_images(root)
+        if (
+            not self.guesses
+            or self.labels
+            or has_label_table(others)
+            or imagenet.is_flat_validation(images)
+        ):
+            return True
+        folders = {
+            name
+            for folder in {path.parent for path in images}
+            for name in folder.parts[len(root.parts) :]
+        }
+        prefixes = [match[1] for path in images if (match := self.name_pattern.search(path.stem))]
+        if is_imagenet(classes) and any(imagenet.are_wordnet_ids([name]) for name in folders):
+            return True
+        if classes:  # A near miss is a mistake to report, and no reason to do without labels.
+            known = {composed(name).casefold() for name in classes}
+            return any(composed(name).casefold() in known for name in {*folders, *prefixes})
+        folders -= {
+            name
+            for name in folders
+            if split_and_rest(name)[1] == "" or name.lower() in _UNLABELLED_FOLDERS
+        }
+        named = len(prefixes) == len(images) and 1 < len(set(prefixes)) <= len(images) / 2
+        return named or len(folders) > 1 or imagenet.are_wordnet_ids(list(folders))
 
     def _name_classes(
         self, folder: Path, images: list[Path], others: list[Path], split: Split | None

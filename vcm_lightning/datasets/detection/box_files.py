@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, stem_key, stem_of
+from vcm_lightning.datasets.folders import SPLIT_NAMES, composed, split_of, stem_key, stem_of
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.errors import VcmError
 
-_SPLIT_FOLDER = re.compile(r"([a-z]+?)(\d{4})?([_ -]?(images|imgs?|annotations|set|data))?")
 _FLAGS = {"1": True, "true": True, "yes": True} | dict.fromkeys(
     ("0", "-1", "false", "no", "", "unspecified", "none"), False
 )
@@ -28,6 +27,10 @@ class Box(NamedTuple):
     crowd: bool = False
     difficult: bool = False
     area: float | None = None
+
+    @classmethod
+    def around(cls, name: str, xs: Sequence[float], ys: Sequence[float]) -> Box:
+        return cls(name, min(xs), min(ys), max(xs), max(ys))
 
 
 @dataclass(slots=True)
@@ -82,12 +85,7 @@ class ImageIndex:
         return ranked[-1][1]
 
     def split_of(self, path: Path) -> Split | None:
-        """By the outermost folder below the root that is named like one."""
-        for folder in path.parts[self._depth : -1]:
-            match = _SPLIT_FOLDER.fullmatch(folder.lower())
-            if match and match[1] in SPLIT_NAMES:
-                return SPLIT_NAMES[match[1]]
-        return None
+        return split_of(self.root, path)
 
     def _fit(self, path: Path, parts: list[str], source: Path) -> tuple[int, ...]:
         alike = [composed(a) == b for a, b in zip(path.parts[::-1], parts[::-1], strict=False)]

@@ -23,11 +23,14 @@ _OTHER_TASKS = ("captions_", "person_keypoints_", "stuff_", "panoptic_", "image_
 _OFFICIAL = re.compile(r"instances_([a-z]+\d{4})")
 
 
-def read_coco(files: list[Path], others: list[Path], index: ImageIndex) -> Annotated:
+def read_coco(
+    files: list[Path], others: list[Path], index: ImageIndex, keep_parents: bool = False
+) -> Annotated:
+    parents: set[str] = set()
     categories: set[tuple[float, str]] = set()
     annotations, used, absent = [], [], []
     for path in _wanted(files, index):
-        content = _load(path)
+        content = load_json(path)
         if not (isinstance(content, dict) and {"images", "annotations"} & content.keys()):
             continue
         try:
@@ -39,11 +42,22 @@ def read_coco(files: list[Path], others: list[Path], index: ImageIndex) -> Annot
             raise VcmError(f"{path}: {first_line(error)}") from error
         if present:
             categories.update(names.items())
+            parents.update(
+                str(entry.get("supercategory"))
+                for entry in content["categories"]
+                if entry.get("supercategory") != entry["name"]
+            )
             annotations += present
             absent += missing
             used.append(path)
     # Files may number their classes differently, so only the names are shared.
     classes = list(dict.fromkeys(name for _, name in sorted(categories)))
+    if (
+        parents & set(classes) and not keep_parents
+    ):  # Roboflow adds one that only groups the others.
+        parents -= {box.name for annotation in annotations for box in annotation.boxes}
+        first = min(categories)
+        classes = [name for name in classes if (0, name) != first or name not in parents]
     return Annotated(classes, annotations, used, absent)
 
 
@@ -57,7 +71,7 @@ def _wanted(files: list[Path], index: ImageIndex) -> list[Path]:
     return [path for path in files if path not in official or official[path] in folders]
 
 
-def _load(path: Path) -> Any:
+def load_json(path: Path) -> Any:
     def without_outline(entry: dict[str, Any]) -> dict[str, Any]:
         entry.pop("segmentation", None)  # Outlines would take gigabytes.
         return entry

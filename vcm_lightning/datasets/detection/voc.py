@@ -97,7 +97,7 @@ def _entry_for(path: Path, listed: Listed) -> tuple[str, ...] | None:
 
 
 def _parse_xml(path: Path, index: ImageIndex) -> Annotation | None:
-    tree = _tree(path)
+    tree = load_xml(path, MOST_MEGABYTES)
     if tree.tag != "annotation":
         return None
     boxes = []
@@ -149,7 +149,7 @@ def _image(path: Path, index: ImageIndex, stated: str | None = None) -> Path:
     return image
 
 
-def _tree(path: Path) -> Element:
+def load_xml(path: Path, megabytes: int) -> Element:
     builder, parser, depth = TreeBuilder(), expat.ParserCreate(), 0
 
     def start(tag: str, attributes: dict[str, str]) -> None:
@@ -157,7 +157,7 @@ def _tree(path: Path) -> Element:
         depth += 1
         if depth > DEEPEST:
             raise ValueError(f"nested deeper than the limit of {DEEPEST} elements")
-        builder.start(tag, {})
+        builder.start(tag, attributes)
 
     def end(tag: str) -> None:
         nonlocal depth
@@ -172,7 +172,7 @@ def _tree(path: Path) -> Element:
     parser.AttlistDeclHandler = refuse  # Defaults are repeated in each element, as entities are.
     parser.buffer_text = True
     try:
-        parser.Parse(read_bytes(path, MOST_MEGABYTES), True)
+        parser.Parse(read_bytes(path, megabytes), True)
     except (expat.ExpatError, LookupError) as error:
         raise ValueError(f"not valid XML, or not saved as UTF-8 ({error})") from error
     return builder.close()

@@ -45,6 +45,9 @@ class ClassNames:
 
 def read_names(path: Path) -> ClassNames:
     lines = read_text(path, megabytes=1).splitlines()
+    lines = [
+        line for line in lines if not line.startswith(("Pixel Value,", "__ignore__"))
+    ]  # Roboflow, labelme.
     return parse_names([line for line in lines if not _COMMENT.match(line)], path)
 
 

@@ -1,8 +1,9 @@
 """Weights from our checkpoints, other libraries', plain state dicts and ONNX files."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,7 @@ from vcm_lightning.system.files import check_version, damage_named, is_file
 
 CHECKPOINT_VERSION = 2
 NETWORK_PREFIX = "model.network."
+_COUNT = "num_batches_tracked"
 _STATE_KEYS = "state_dict", "model_state_dict", "model"
 
 
@@ -64,9 +66,33 @@ class Weights:
         return adapted | {q: read_weights(path) for q, path in self.specialists.items()}
 
     def load_into(self, network: nn.Module, name: str) -> None:
-        if fault := self.misfit(network):
+        ours = self._below_wrapper(network) if self.misfit(network) else self
+        if fault := ours.misfit(network):
             raise VcmError(f"{self.path}: does not fit {name} with these classes: {fault}")
-        network.load_state_dict(self.state, strict=False)
+        network.load_state_dict(ours.state, strict=False)
+
+    def _below_wrapper(self, network: nn.Module) -> Weights:
+        """A training script's module may hold the network under any name, beside other things."""
+        needed = [key for key in network.state_dict() if not key.endswith(_COUNT)]
+        state = self.state
+        if needed and all(f"model.{key}" in needed for key in state if not key.endswith(_COUNT)):
+            return replace(self, state={f"model.{key}": value for key, value in state.items()})
+        ends = (
+            key.removesuffix(first)
+            for first in needed[:1]
+            for key in state
+            if key.endswith(f".{first}")
+        )
+        prefixes = [prefix for prefix in ends if all(prefix + key in state for key in needed)]
+        if len(prefixes) > 1:
+            raise VcmError(
+                f"{self.path}: holds the network under both {prefixes[0]} and {prefixes[1]}; "
+                "save the state dict of the one that you use"
+            )
+        inner = {
+            k.removeprefix(p): v for p in prefixes for k, v in state.items() if k.startswith(p)
+        }
+        return replace(self, state=inner or state)
 
     def misfit(self, network: nn.Module) -> str | None:
         """The first way in which these are not the network's weights."""
@@ -76,28 +102,31 @@ class Weights:
             if key in self.state
             else f"it lacks {key}"
             for key, tensor in needed.items()
-            if (key not in self.state and not key.endswith("num_batches_tracked"))
+            if (key not in self.state and not key.endswith(_COUNT))
             or (key in self.state and self.state[key].shape != tensor.shape)
-        ] + [f"{key} has no place" for key in self.state if key not in needed]
+        ]
+        spare = (key for key in self.state if key not in needed and not key.endswith(_COUNT))
+        faults += [f"{key} has no place" for key in spare]
         return faults[0] if faults else None
 
 
-def read_weights(path: Path) -> Weights:
-    """Never runs code from the file."""
+def read_weights(path: Path, convert: bool = True) -> Weights:
+    """Never runs code from the file. `convert` turns other libraries' networks into ours."""
+    recognised = _recognised if convert else lambda state, path: Weights(path, state)
     if not is_file(path):
         raise VcmError(f"{path}: no such weights file")
     if path.suffix.lower() == ".onnx":
         return Weights(path, {}, {"network": ONNX_NETWORK})
     if path.suffix.lower() == ".safetensors":
         try:
-            return _recognised(_unwrapped(load_file(path), path), path)
+            return recognised(_unwrapped(load_file(path), path), path)
         except SafetensorError as error:
             raise VcmError(f"{path}: not a safetensors file ({first_line(error)})") from error
     checkpoint = load_checkpoint(path)
     if "vcm" in checkpoint:
         with damage_named(path):
             return _ours(checkpoint, path)
-    if is_mmseg(checkpoint):
+    if convert and is_mmseg(checkpoint):
         try:
             state, classes = from_mmseg(checkpoint)
         except VcmError as error:
@@ -105,7 +134,7 @@ def read_weights(path: Path) -> Weights:
         stated = {"task": "segmentation", "network": "deeplabv3plus_resnet50"}
         stated |= vars(Preprocessing(None))
         return Weights(path, state, stated | ({"classes": classes} if classes else {}))
-    return _recognised(_averaged(checkpoint, path), path)
+    return recognised(_averaged(checkpoint, path), path)
 
 
 def stamp(spec: ModelSpec) -> dict[str, Any]:
@@ -188,7 +217,9 @@ def _unwrapped(content: dict[str, Any], path: Path) -> dict[str, Tensor]:
         isinstance(key, str) and isinstance(value, Tensor) for key, value in content.items()
     ):
         raise VcmError(f"{path}: holds no state dict")
-    for prefix in ("model.", "module.", "_orig_mod."):
-        if all(key.startswith(prefix) for key in content):
-            content = {key.removeprefix(prefix): tensor for key, tensor in content.items()}
-    return content
+    # `torch.compile` can wrap any part.
+    state = {re.sub(r"\b_orig_mod\.", "", key): tensor for key, tensor in content.items()}
+    for prefix in ("model.", "module.", "model."):
+        if all(key.startswith(prefix) for key in state):
+            state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}
+    return state

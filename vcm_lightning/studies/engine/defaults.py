@@ -57,3 +57,8 @@ TASKS = {
         alpha=1.0,
     ),
 }
+
+
+def reader_config(task: str, options: dict[str, Any]) -> dict[str, Any]:
+    arguments = dict(options)
+    return {"class_path": arguments.pop("class_path", TASKS[task].reader), "init_args": arguments}

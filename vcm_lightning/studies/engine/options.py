@@ -9,7 +9,7 @@ from vcm_lightning.predictors.spec import TaskName, check_channels
 
 # Passing these through would be silently overridden.
 _SET_BY_THE_STUDY = {
-    "model": {"learning_rate", "weights"},
+    "model": {"learning_rate", "weights", "teacher"},
     "datamodule": {"root", "codec", "quality", "qualities", "test_pristine", "repeat_qualities"},
     "trainer": {"logger", "default_root_dir", "enable_checkpointing", "fast_dev_run"},
 }
@@ -21,11 +21,18 @@ class StudyOptions:
 
     Args:
         study: Which study; usually given as the first argument.
-        data: The folder of labelled images.
+        data: The folder of images, with or without labels.
         out: The study's folder. The same command resumes it.
-        task: What the network does. By default classification, or detection for features.
-        network: A timm name, or one of ours, such as cnn3 or faster_rcnn_resnet18.
+        task: What the network does. By default what the model states, or classification.
+        network: A Hugging Face name or folder, torchvision:NAME, a timm name, or one of ours, such
+            as cnn3 or faster_rcnn_resnet18.
         weights: Start from this checkpoint, state dict or ONNX file.
+        predictor: A Python class that gives answers, such as mine.MyModel, in place of a network.
+        reference: What counts as right: the labels, or the model's own answers on the pristine
+            images. By default the labels, unless a trained model meets data that has none.
+        threshold: Without labels: the score from which a detection counts. By default 0.5.
+        frozen: For shrink: change only the sender. The default for a model from elsewhere, and
+            without labels or a training split.
         codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
             By default jpeg, or vvc for features. Shrink chooses among those listed.
         qualities: The qualities or QPs to test; with several codecs, a list for each by name.
@@ -47,7 +54,8 @@ class StudyOptions:
         split: How data without splits is divided. By default ordered where the names give an
             order, except in steel and features.
         grey: Code one plane. By default, only if every image is grey.
-        classes: The name of each output in order, for weights that do not state them.
+        classes: The name of each output in order, for weights that do not state them; or
+            imagenet or coco.
         input_size: The side, or [width, height], that the network takes.
         mean: Subtracted from each plane, on a scale of 0 to 1.
         std: Each plane is then divided by this.
@@ -68,6 +76,10 @@ class StudyOptions:
     task: TaskName | None = None
     network: str | None = None
     weights: str | None = None
+    predictor: str | None = None
+    reference: Literal["labels", "pristine"] | None = None
+    threshold: float | None = None
+    frozen: bool | None = None
     codec: list[str] | str | None = None
     qualities: list[int] | int | dict[str, list[int]] | None = None
     procedures: list[str] | str | None = None
@@ -86,7 +98,7 @@ class StudyOptions:
     group_by: str | None = None
     split: Literal["ordered", "random", "independent"] | None = None
     grey: bool | None = None
-    classes: list[str | int] | None = None
+    classes: list[str | int] | Literal["imagenet", "coco"] | None = None
     input_size: int | tuple[int, int] | None = None
     mean: list[float] | None = None
     std: list[float] | None = None

@@ -16,8 +16,10 @@ from vcm_lightning import __version__
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.facts import DataFacts
 from vcm_lightning.errors import VcmError
-from vcm_lightning.metrics.scores import SCORINGS
+from vcm_lightning.metrics.scores import scoring_of
 from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.models.options import ModelOptions, full_name
+from vcm_lightning.models.split import weights_digest
 from vcm_lightning.networks.onnx import OnnxNetwork, self_contained
 from vcm_lightning.networks.weights.reader import NETWORK_PREFIX, stamp
 from vcm_lightning.results.folder import IMAGE_FACTS
@@ -47,6 +49,7 @@ PLACEMENT = "accelerator", "devices", "num_nodes", "strategy", "enable_progress_
 _LIBRARIES = "torch", "torchvision", "lightning", "timm", "torchmetrics", "pillow", "numpy", "scipy"
 # Options that every run in a folder has to share, beside the data and the weights.
 _SHARED = "send_size group_by grey epochs pristine_learning_rate batch_size reader model"
+_SHARED += " predictor threshold"
 
 
 @dataclass
@@ -84,6 +87,17 @@ class Setup:
         write_csv(self.folder / "splits.csv", splits, quoted=True)
 
 
+def identify_model(options: StudyOptions) -> None:
+    """Fills in the task if the model states it, and the whole path of a model's folder."""
+    options.network = options.network and full_name(options.network)
+    if options.task is None:
+        weights = Path(options.weights) if options.weights else None
+        model = ModelOptions(
+            "classification", options.network, weights, predictor=options.predictor
+        )
+        options.task = model.stated.get("task")
+
+
 def prepare(study: Study) -> Setup:
     options = study.options
     folder, root = Path(options.out).absolute(), Path(options.data).absolute()
@@ -92,21 +106,40 @@ def prepare(study: Study) -> Setup:
     old = existing_manifest(folder)
     if folder.resolve().is_relative_to(root.resolve()):
         raise VcmError(f"{options.out}: is inside the data's folder; choose another --out")
-    codings = study.codings()
-    if options.metric:
-        SCORINGS[study.task].by(options.metric)
+    study.codings()  # A bad codec is refused before the data is read.
     kept = merged(pinned(old), arguments(precision=old.settings.precision)) if old else {}
     config = merged(study.usual_config(), kept, _base_config(study, root))
     cli = run_lightning(merged(config, arguments({"weights": options.weights})), sys.stderr)
     cli.datamodule.split = cli.datamodule.split or study.split
-    catalogue, precision = cli.datamodule.catalogue, str(cli.trainer.precision)
-    initial = cli.model.options.resolve(catalogue)
-    trains = study.trains or not initial.trained
+    initial = cli.model.options.resolve(cli.datamodule.catalogue)
+    study.meet(initial, cli.datamodule.catalogue)
+    if study.holds_out_all:
+        cli.datamodule.hold_out_all()
+    catalogue, spec, precision = cli.datamodule.catalogue, initial.spec, str(cli.trainer.precision)
+    reference, trains = catalogue.listing.reference, study.trains or not initial.trained
+    if options.metric:
+        scoring_of(study.task, reference).by(options.metric)
+    if trains and not spec.trainable:
+        raise VcmError(
+            f"{options.weights or options.predictor}: cannot be trained; "
+            "use vcm study sweep, or shrink with --frozen true"
+        )
+    # Rounding changes answers by itself, and such a model is deployed as it is.
+    if not (trains or config["trainer"].get("precision")) and (
+        catalogue.unlabelled or spec.is_outside
+    ):
+        precision = "32-true"
     for split in ("train", "val", "test") if trains else ("test",):
         catalogue.require(split)
-    start, start_file, weights = _start(initial, trains)
-    found = {"fingerprint": catalogue.fingerprint, "split": catalogue.split_rule}
-    spec = initial.spec
+    start, start_file, weights = _start(initial, catalogue.unlabelled and trains)
+    found: Config = {"fingerprint": catalogue.fingerprint, "split": catalogue.split_rule}
+    found["trains"] = cli.datamodule.trains
+    if (
+        spec.is_outside
+        and study.task == "segmentation"
+        and "augmentation" not in options.datamodule
+    ):
+        found["augmentation"] = {"flip": True}  # It would enlarge a crop as it does a whole image.
     shared = {name: getattr(options, name) for name in _SHARED.split()} | {
         "datamodule": {k: v for k, v in options.datamodule.items() if k != "workers"},
         "trainer": {k: v for k, v in options.trainer.items() if k not in (*PLACEMENT, "precision")},
@@ -118,9 +151,10 @@ def prepare(study: Study) -> Setup:
         *(study.name, study.task, spec.network, precision, catalogue.split_rule),
         *(catalogue.fingerprint, weights, options.max_epochs, options.metric),
         options=json.loads(json.dumps(shared)),
+        reference=reference,
     )
     manifest = Manifest(
-        *(settings, codings, study.wanted, study.anchor, DataFacts.of(catalogue), spec),
+        *(settings, study.codings(), study.wanted, study.anchor, DataFacts.of(catalogue), spec),
         *(options.max_drop, start, options.dry_run),
         config=merged(config, arguments(data=found, precision=precision)),
         versions={"vcm-lightning": __version__} | {name: version(name) for name in _LIBRARIES},
@@ -133,11 +167,13 @@ def prepare(study: Study) -> Setup:
 def _base_config(study: Study, root: Path) -> Config:
     """What every `vcm fit` and `vcm test` of the study starts from."""
     options, task = study.options, defaults.TASKS[study.task]
-    model = _given(options, "network", "classes", "input_size", "mean", "std") | options.model
-    data = _given(options, "batch_size", "send_size", "group_by", "grey", "split")
+    model = _given(options, "network", "classes", "input_size", "mean", "std")
+    model |= _given(options, "predictor", "threshold") | options.model
+    data = _given(options, "batch_size", "send_size", "group_by", "grey", "split", "reference")
+    data |= {"reference": study.reference} if study.reference else {}
     data |= options.datamodule | {"root": str(root)}
-    if reader := dict(options.reader):
-        data["reader"] = {"class_path": reader.pop("class_path", task.reader), "init_args": reader}
+    if options.reader:
+        data["reader"] = defaults.reader_config(study.task, options.reader)
     return {
         "model": {"class_path": task.model, "init_args": model},
         "data": {"class_path": task.data, "init_args": data},
@@ -149,20 +185,20 @@ def _given(options: StudyOptions, *names: str) -> dict[str, Any]:
     return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
 
 
-def _start(initial: InitialModel, trains: bool) -> tuple[str | None, bytes | None, str | None]:
+def _start(initial: InitialModel, teaches: bool) -> tuple[str | None, bytes | None, str | None]:
     """The name and content of the study's copy of the user's weights, and their fingerprint."""
-    if initial.weights is None:
+    spec, weights = initial.spec, initial.weights
+    if not (weights or teaches or (spec.is_outside and spec.trainable)):
         return None, None, None
     network = initial.build().network
     if isinstance(network, OnnxNetwork):
-        if trains:
-            raise VcmError(f"{network.path}: an ONNX file cannot be trained; use vcm study sweep")
         content = self_contained(network.path)
         return "start.onnx", content, digest(content)
     file = BytesIO()
     state = network.state_dict(prefix=NETWORK_PREFIX)
-    torch.save({"state_dict": state, "vcm": stamp(initial.spec)}, file)
-    return "start.ckpt", file.getvalue(), file_digest(initial.weights.path)
+    torch.save({"state_dict": state, "vcm": stamp(spec)}, file)
+    fingerprint = file_digest(weights.path) if weights else digest(weights_digest(network))
+    return "start.ckpt", file.getvalue(), fingerprint
 
 
 def _hardware(cli: VcmCli) -> str:

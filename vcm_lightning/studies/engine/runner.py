@@ -53,7 +53,7 @@ def _shortage_of_images(setup: Setup) -> Iterator[str]:
     images = np.setdiff1d(data.splits["test"], np.concatenate([data.choosing, data.leaks()]))
     limit, least = USUAL_DROP if limit is None else limit, 100.0
     if len(images):
-        labels = [data.listing.samples[index].label for index in images]
+        labels = [0 if data.unlabelled else data.listing.samples[index].label for index in images]
         classes = np.array(labels) if settings.task == "classification" else None
         unseen = unseen_loss(settings.task, settings.scoring.guard, data.groups[images], classes)
         blocks = len(np.unique(blocks_of(images, data.groups, sequences(data.names))))

@@ -17,6 +17,7 @@ from vcm_lightning.models.base import Model
 from vcm_lightning.models.initial import InitialModel, with_bridge
 from vcm_lightning.networks.weights.reader import read_weights
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.predictors.spec import CUSTOM_NETWORK
 from vcm_lightning.results.manifest import Manifest
 from vcm_lightning.results.runs import Run
 from vcm_lightning.studies.engine.config import Config, arguments, merged
@@ -26,15 +27,19 @@ from vcm_lightning.training.checkpoints import drop_training_state
 from vcm_lightning.training.cli import VcmCli, run_lightning
 from vcm_lightning.training.ranks import failure
 
+_TEACHER = "vcm_lightning.callbacks.TeacherKL"
+
 
 def pinned(manifest: Manifest) -> Config:
     """What the defaults came to when the study began. It keeps that, whatever they are today."""
     data = {"split": manifest.settings.split, "white": manifest.data.white}
     data |= {
         "black": manifest.data.black,
+        "reference": manifest.settings.reference,
+        "resize_crop": to_builtins(manifest.data.resize_crop),
         "reader": manifest.config["data"]["init_args"].get("reader"),
     }
-    names = () if manifest.start else ("input_size", "mean", "std")
+    names = () if manifest.start or manifest.spec.is_outside else ("input_size", "mean", "std")
     return arguments({name: to_builtins(getattr(manifest.spec, name)) for name in names}, data)
 
 
@@ -51,6 +56,16 @@ class Steps:
         """Writes the step's config and gives its arguments, as `evaluate` does."""
         last = self._last(run)
         resume = {"ckpt_path": str(last)} if exists(last) else {}
+        settings = self.manifest.settings
+        named = (callback["class_path"] for callback in procedure["trainer"].get("callbacks", ()))
+        # A detector learns from the teacher's boxes, with its own loss.
+        if (
+            settings.reference == "pristine"
+            and settings.task != "detection"
+            and _TEACHER not in named
+        ):
+            teacher = {"class_path": _TEACHER, "init_args": {"alpha": 1.0}}
+            procedure = merged(procedure, arguments(callbacks=[teacher]))
         return self._write("fit", run.folder, merged(self._config(run, start), procedure, resume))
 
     def evaluate(self, run: Run, split: str) -> list[str]:
@@ -84,7 +99,7 @@ class Steps:
         weights = read_weights(self.folder / run.weights) if run.weights else None
         given = run.model.get("init_args", {})
         spec = with_bridge(self.manifest.spec, given.get("bridge"), given.get("channels"))
-        module = None if spec.rebuildable else self.on_cpu(run).model.options.module
+        module = None if spec.network != CUSTOM_NETWORK else self.on_cpu(run).model.options.module
         initial = InitialModel(
             spec, True, pretrained=weights is None, weights=weights, module=module
         )
@@ -109,9 +124,13 @@ class Steps:
             data["points"] = to_builtins(coded)
         else:
             data["qualities"] = [point.quality for point in coded]
+        if run.sample:
+            data["sample"] = run.sample
         if self.root is not None:
             data["root"] = str(Path(self.root).absolute())
         model = {"weights": str(self.folder.absolute() / weights) if weights else None}
+        if self.manifest.settings.reference == "pristine" and weights != self.manifest.start:
+            model["teacher"] = str(self.folder.absolute() / str(self.manifest.start))
         quiet = arguments(enable_progress_bar=sys.stderr.isatty())
         own = {"model": run.model, "seed_everything": run.seed}
         return merged(

@@ -15,7 +15,10 @@ from vcm_lightning.studies.engine.options import StudyOptions, several
 from vcm_lightning.studies.engine.planner import Job, Planner
 
 if TYPE_CHECKING:
+    from vcm_lightning.datasets.catalogue import Catalogue
+    from vcm_lightning.datasets.listing import Reference
     from vcm_lightning.datasets.splits import SplitRule
+    from vcm_lightning.models.initial import InitialModel
     from vcm_lightning.studies.engine.worker import Worker
 
 
@@ -28,6 +31,8 @@ class Study(ABC):
         references: Procedures that always run, since they only test the starting weights.
         own_options: Those of `StudyOptions` that no other study takes.
         split: Its rule for data without splits, in place of the one that suits the data.
+        holds_out_all: Whether no images are kept for training.
+        reference: What counts as right, if it takes only one kind.
     """
 
     name: ClassVar[str]
@@ -38,6 +43,8 @@ class Study(ABC):
     usual_task: ClassVar[TaskName] = "classification"
     usual_codec: ClassVar[str] = "jpeg"
     split: ClassVar[SplitRule | None] = None
+    holds_out_all = False
+    reference: ClassVar[Reference | None] = None
     report: ClassVar[type[Report]] = Report
 
     def __init__(self, options: StudyOptions) -> None:
@@ -45,6 +52,8 @@ class Study(ABC):
         self.codecs: list[str] = several(options.codec) or [self.usual_codec]
         if unknown := [name for name in several(options.procedures) if name not in self.procedures]:
             raise VcmError(f"procedures: {unknown[0]!r} is not one of {', '.join(self.procedures)}")
+        if self.reference and options.reference not in (None, self.reference):
+            raise VcmError(f"reference: the {self.name} study takes only {self.reference}")
         if isinstance(options.qualities, list) and len(self.codecs) > 1:
             raise VcmError(
                 "qualities: each codec has its own scale; give {jpeg: [...], hevc: [...]}"
@@ -63,6 +72,10 @@ class Study(ABC):
     def trains(self) -> bool:
         """Whether it needs training data even for a model that knows its classes."""
         return not self.asked <= set(self.references)
+
+    def meet(self, model: InitialModel, data: Catalogue) -> None:
+        """Settles what depends on them, before it is asked for its codings and its plan."""
+        self.holds_out_all = not (data.annotated or self.trains)
 
     def usual_config(self) -> Config:
         """For every step, unless the user says otherwise."""

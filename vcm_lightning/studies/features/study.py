@@ -32,6 +32,7 @@ class Features(Study):
     references = ("image_anchor",)
     own_options = "channels", "feature_loss"
     usual_task, usual_codec, split = "detection", "vvc", "random"
+    reference = "labels"
     report = FeaturesReport
 
     @property

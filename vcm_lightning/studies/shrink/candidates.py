@@ -31,13 +31,13 @@ _SAMPLE_PIXELS, _SAMPLE_PIXELS_IF_SLOW, _LEAST_IMAGES = 4_000_000, 400_000, 4
 
 
 class Candidates:
-    """Sizes are measured on evenly spaced training images."""
+    """Sizes are measured on evenly spaced training images, or validation images if none train."""
 
     def __init__(self, data: Catalogue, manifest: Manifest) -> None:
         self.manifest, self.codings = manifest, manifest.codecs
         self.first = next(iter(self.codings))
         slow = any(codec_class(name).slow for name in self.codings)
-        train = data.splits["train"]
+        train = data.splits["train"] if len(data.splits["train"]) else data.splits["val"]
         sizes = sorted((data.resize_crop.size(data.sizes[index]) for index in train), key=math.prod)
         self.size = sizes[len(sizes) // 2]
         count = (_SAMPLE_PIXELS_IF_SLOW if slow else _SAMPLE_PIXELS) // math.prod(self.size)
@@ -58,7 +58,7 @@ class Candidates:
 
     def budgets(self, chosen: list[int]) -> list[int]:
         """Largest first. By default, in even ratios from the anchor's best to below its worst."""
-        least = self.mean_bytes(replace(self.plain(self.first), scale=self.all_scales[-1]))
+        least = self.least_bytes
         if chosen and min(chosen) < least:
             raise VcmError(
                 f"budgets: {min(chosen)} bytes is less than the smallest {self.first} file, "
@@ -70,6 +70,10 @@ class Candidates:
             first = max(self.mean_bytes(anchors[0]), last)
             chosen = np.geomspace(first, last, BUDGETS).round().astype(int).tolist()
         return sorted(set(chosen), reverse=True)
+
+    @property
+    def least_bytes(self) -> float:
+        return self.mean_bytes(replace(self.plain(self.first), scale=self.all_scales[-1]))
 
     @cached_property
     def all_scales(self) -> list[float]:
@@ -133,6 +137,13 @@ class Candidates:
                     points += self.within(budget, flat)
                 points += self.within(budget, (r for s in scales[1:2] for r in self.colours(s)))
         return points
+
+
+def wide_qualities(codec: str) -> list[int]:
+    """From nearly lossless down, as a model needs that is not trained for compression."""
+    scale = codec_class(codec).scale
+    evenly = np.linspace(scale.high, scale.tested[2], 6).round().astype(int).tolist()
+    return [96, 88, 75, 50, 25, 12] if codec == Jpeg.name else evenly
 
 
 def compact(point: OperatingPoint) -> OperatingPoint:

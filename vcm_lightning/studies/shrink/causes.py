@@ -11,6 +11,8 @@ SHRINK, PROXY, SEARCH, CAUSES = "shrink", "scout", "search", "causes"
 COMPACT_ANCHOR = "t0_compact"
 """T0's own models, on the same pixels in compact JPEG files."""
 
+HIGHER = "higher"
+"""The baseline on compact files above the anchor's best quality, where the limit needs those."""
 TITLES = {
     "huffman": "Huffman tables and a shorter header",
     "scout_training": "Training: the proxy model in place of the anchor's models",

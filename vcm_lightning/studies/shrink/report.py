@@ -21,7 +21,10 @@ class ShrinkReport(Report):
     def sections(self) -> Iterator[Section]:
         entry = Entry(causes.SHRINK, self.anchor.codec)
         if self.curves.get(entry):
-            yield from (_front(self, entry), _causes(self, self._causes), _search(self.study))
+            yield _front(self, entry)
+            if self._causes:
+                yield _causes(self, self._causes)
+            yield _search(self.study)
 
     def summary(self) -> dict[str, Any]:
         steps = {
@@ -109,6 +112,7 @@ def _search(study: StudyFolder) -> Section:
         for record in study.all
         if record.run.procedure == causes.SEARCH
         for point, outcome in record.outcomes("val").items()
+        if point.codec
     ]
     rows: list[list[str | Cell]] = [
         [
@@ -120,5 +124,5 @@ def _search(study: StudyFolder) -> Section:
         for label, outcome in sorted(tried, key=lambda pair: -pair[1].bits.sum())
     ]
     header = ["Bytes an image", "Setting", f"{TITLES[metric]} (%)", "Cross-entropy"]
-    caption = f"The {len(rows)} settings that the proxy model tried on validation data"
+    caption = f"The {len(rows)} settings that were tried on validation data"
     return Section("The search", tables=[Table(caption, header, rows, folded=True)])

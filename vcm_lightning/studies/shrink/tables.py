@@ -18,6 +18,7 @@ from vcm_lightning.compat.torch import BatchNorm, Dropout
 from vcm_lightning.datamodules import CodedDataModule
 from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.models.batch import Batch, Request
+from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.pipelines.pixels import scaled
 from vcm_lightning.tasks import Task
 
@@ -32,32 +33,44 @@ class TableFitter:
     """Takes gradients on evenly spaced training images, coded at each tested point in turn."""
 
     def __init__(self, task: Task, data: CodedDataModule, scales: list[float]) -> None:
-        catalogue, train = data.catalogue, data.catalogue.splits["train"]
+        catalogue, splits = data.catalogue, data.catalogue.splits
+        train = splits["train"] if len(splits["train"]) else splits["val"]
         task.build(catalogue, "test")
-        task.model.requires_grad_(False).train()  # A detector has losses only in this mode.
-        for layer in task.model.modules():
-            if isinstance(layer, BatchNorm | Dropout):
-                layer.eval()
+        task.model.requires_grad_(False)
         dataset = data.dataset(task.model.spec)
         count = max(_LEAST_IMAGES, _MOST_PIXELS // math.prod(catalogue.sent_sizes()[-1]))
-        self.sensitivities = {scale: np.zeros((2, _BLOCK**2)) for scale in scales}
+        self.sensitivities = {scale: np.zeros((3, _BLOCK**2)) for scale in scales}
         torch.manual_seed(0)
         for turn, image in enumerate(evenly_spaced(train, min(count, _MOST_IMAGES))):
             point = data.tested[turn % len(data.tested)]
-            gradient = _gradient(task, dataset.load([Request(image, (point,))]))
+            batch = dataset.load([Request(image, (point, PRISTINE))])
+            if catalogue.unlabelled:
+                with torch.no_grad():
+                    answers = task.model.eval().labels(batch.images[-1])
+                batch = batch._replace(targets=task.as_targets(answers, batch))
+            if (gradient := _gradient(task, batch)) is None:
+                return
             size = catalogue.resize_crop.size(catalogue.sizes[image])
             for scale, total in self.sensitivities.items():
                 total += sensitivities(gradient, scaled(size, scale))
 
-    def tables(self, scale: float) -> list[list[int]]:
-        return fitted_tables(self.sensitivities[scale])
+    def tables(self, scale: float, full_chroma: bool) -> list[list[int]] | None:
+        """None if the model's preprocessing passes no gradients."""
+        sensitivity = self.sensitivities[scale][[0, 1 + full_chroma]]
+        return fitted_tables(sensitivity) if sensitivity.any() else None
 
 
-def _gradient(task: Task, batch: Batch) -> Tensor:
+def _gradient(task: Task, batch: Batch) -> Tensor | None:
     """Of the task's loss on a batch of one image: Y, or Y, Cb and Cr, × height × width."""
-    images = batch.images.float().requires_grad_()
-    losses = task.learn(batch._replace(images=images)).losses
-    [gradient] = torch.autograd.grad(torch.stack(list(losses.values())).sum(), images)
+    task.model.train()  # A detector has losses only in this mode.
+    for layer in task.model.modules():
+        if isinstance(layer, BatchNorm | Dropout):
+            layer.eval()
+    images = batch.images[:1].float().requires_grad_()
+    loss = torch.stack(list(task.learn(batch._replace(images=images)).losses.values())).sum()
+    if not loss.requires_grad:
+        return None
+    [gradient] = torch.autograd.grad(loss, images)
     planes = gradient[0, 0].cpu()
     planes = planes @ torch.tensor(YCBCR_TO_RGB) if planes.shape[2] == 3 else planes
     # Else the few images that the network gets wrong would decide alone.
@@ -65,13 +78,15 @@ def _gradient(task: Task, batch: Batch) -> Tensor:
 
 
 def sensitivities(gradient: Tensor, size: tuple[int, int]) -> NDArray:
-    """Luma and 4:2:0 chroma × 64: the squared gradient of a JPEG of this (width, height)."""
+    """Luma, 4:2:0 chroma and full chroma × 64: the squared gradient of a JPEG of this size."""
     small = F.interpolate(gradient[None], size[::-1], mode="bicubic", antialias=True)[0]
     luma = _by_frequency(small[0])
     if len(small) == 1:
-        return np.stack([luma, np.zeros_like(luma)])
+        return np.stack([luma, 0 * luma, 0 * luma])
     chroma = F.avg_pool2d(small[1:], 2, ceil_mode=True, divisor_override=1)
-    return np.stack([luma, (_by_frequency(chroma[0]) + _by_frequency(chroma[1])) / 2])
+    return np.stack(
+        [luma, *((_by_frequency(cb) + _by_frequency(cr)) / 2 for cb, cr in (chroma, small[1:]))]
+    )
 
 
 def fitted_tables(sensitivity: NDArray) -> list[list[int]]:

@@ -29,7 +29,7 @@ class Steel(Study):
     procedures = "matched", "cross", "augmented"
     anchor = "matched"
     references = ()
-    split = "random"
+    split, reference = "random", "labels"
     report = SteelReport
 
     def __init__(self, options: StudyOptions) -> None:
@@ -38,7 +38,9 @@ class Steel(Study):
             self.asked.add("matched")
 
     def usual_config(self) -> Config:
-        untrained = self.task == "classification" and self.options.weights is None
+        untrained = self.task == "classification" and not (
+            self.options.weights or self.options.predictor
+        )
         return arguments({"network": "cnn3"} if untrained else {}, {"batch_size": 30})
 
     def codings(self) -> dict[str, Coding]:
