@@ -7,7 +7,7 @@ import torchvision
 import transformers as hf
 from onnx import TensorProto, helper, numpy_helper
 from PIL import Image
-from torchvision.transforms.functional import to_tensor
+from torchvision.transforms.functional import pil_to_tensor, to_tensor
 
 COLOURS = ["red", "green", "blue"]
 HALVES = {"mean": [0.5] * 3, "std": [0.25] * 3}
@@ -110,7 +110,9 @@ def from_torchvision(task, name, **more):
         def answer(image):
             if task == "detection":
                 return rows_of(model([to_tensor(image)])[0], 1).numpy()
-            outputs = model(steps(image)[None])
+            outputs = model(
+                steps(image if task == "classification" else pil_to_tensor(image))[None]
+            )
             if task == "classification":
                 return outputs[0].numpy()
             size = image.size[::-1]

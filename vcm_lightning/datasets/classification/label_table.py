@@ -17,6 +17,7 @@ Labelled = dict[Path, tuple[str, Split | None]]
 
 _FILE = re.compile(r"(image|img|file)?(file)?(name|path|id)?s?")
 _CLASS = re.compile(r"(class|label|category|target)(es|s|name|id|label)?")
+_ONE = re.compile(r"(?i)1([.,]0*)?(e\+?0+)?|true")
 _ABOUT_LABELS = re.compile(r"label|class|train|val|test|annot|truth", re.IGNORECASE)
 
 
@@ -73,8 +74,10 @@ def _entries(path: Path) -> list[tuple[int, str, str, str]]:
         files.sort(key=lambda n: header[n].endswith("id"))
         labels = [n for n, name in enumerate(header) if _CLASS.fullmatch(name)]
         labels.sort(key=lambda n: header[n].endswith("id"))
-        if path.name == "_classes.csv" and files == [0] and not labels:
-            return [_marked_class(path, line, row, cells) for line, row in rows[top + 1 :]]
+        if path.name == "_classes.csv" and files and not labels:
+            return [
+                _marked_class(path, line, row, cells, files[0]) for line, row in rows[top + 1 :]
+            ]
         if files and not labels and about_labels and len(list(filter(None, header))) == 2:
             labels = [n for n, name in enumerate(header) if name and n != files[0]]
         if files and labels:
@@ -88,13 +91,15 @@ def _entries(path: Path) -> list[tuple[int, str, str, str]]:
 
 
 def _marked_class(
-    path: Path, line: int, row: list[str], header: list[str]
+    path: Path, line: int, row: list[str], header: list[str], file: int
 ) -> tuple[int, str, str, str]:
     """Roboflow's table has a column of 0 and 1 for each class."""
-    marked = [name for name, cell in zip(header[1:], row[1:], strict=False) if cell == "1"]
+    cells = dict(zip(header, row, strict=False))
+    name = cells.pop(header[file], "")
+    marked = [label for label, cell in cells.items() if _ONE.fullmatch(cell)]
     if len(marked) > 1:
-        raise VcmError(f"{path}, line {line}: {row[0]} has several classes, but can have only one")
-    return line, row[0], "".join(marked), ""
+        raise VcmError(f"{path}, line {line}: {name} has several classes, but can have only one")
+    return line, name, "".join(marked), ""
 
 
 def _cells(

@@ -97,49 +97,49 @@ class _Yolo(OutsideDetector):
 
     def detect(self, images: list[Tensor]) -> list[Tensor]:
         size, (height, width) = _size(self.network), images[0].shape[1:]
-        stretches = "RT-DETR" in self.network.metadata.get("description", "").upper().replace(
-            "RTD", "RT-D"
-        )
         ratio = min(size[0] / width, size[1] / height)
         fitted = (
-            size if stretches else (max(1, round(width * ratio)), max(1, round(height * ratio)))
+            size if self._is_detr else (max(1, round(width * ratio)), max(1, round(height * ratio)))
         )
         spare = size[0] - fitted[0], size[1] - fitted[1]
         left, top = spare[0] // 2, spare[1] // 2
         pixels = F.interpolate(torch.stack(images).float(), fitted[::-1], mode="bilinear").round()
         pixels = F.pad(pixels, (left, spare[0] - left, top, spare[1] - top), value=_PADDING)
-        found = []
-        for output in self.network(pixels[:, : self.network.planes] / 255).float().cpu():
-            rows = self._rows(output, size if stretches else None)
+        found = list(
+            map(self._rows, self.network(pixels[:, : self.network.planes] / 255).float().cpu())
+        )
+        for rows in found:
             corners = (rows[:, :4] - torch.tensor([left, top] * 2)) / torch.tensor(fitted * 2)
             rows[:, :4] = corners.clamp(0, 1) * torch.tensor([width, height] * 2)
-            found.append(rows)
         return found
 
-    def _rows(self, output: Tensor, relative_to: tuple[int, int] | None) -> Tensor:
+    @property
+    def _is_detr(self) -> bool:
+        noted = (self.network.metadata.get(key, "") for key in ("head", "description"))
+        return any("rtdetr" in text.lower().replace("-", "") for text in noted)
+
+    def _rows(self, output: Tensor) -> Tensor:
         """In pixels of the letterbox."""
         count, network = len(self.spec.classes), self.network
-        finished = _noted(network, "end2end") or (_noted(network, "args") or {}).get("nms")
-        if finished or (relative_to and output.shape[1] == 6 != 4 + count):
-            rows = output[output[:, 4] > _LEAST_SCORE, :6]
-            if relative_to:
-                rows[:, :4] = box_convert(rows[:, :4], "cxcywh", "xyxy") * torch.tensor(
-                    relative_to * 2
-                )
-            return rows
+        if self._is_detr:
+            if output.shape[1] != 6 or (output[:, 5] % 1).any():
+                raise VcmError(f"{network.path}: is from an older Ultralytics; export it again")
+            output[:, :4] = box_convert(output[:, :4], "cxcywh", "xyxy") * torch.tensor(
+                _size(network) * 2
+            )
+        if (
+            self._is_detr
+            or _noted(network, "end2end")
+            or (_noted(network, "args") or {}).get("nms")
+        ):
+            return output[output[:, 4] > _LEAST_SCORE, :6]
         if "task" not in network.metadata and output.shape[1] == 5 + count:  # YOLOv5's objectness.
-            output = torch.cat([output[:, :4], output[:, 4:5] * output[:, 5:]], 1)
-        elif not relative_to:
-            output = output.T
-        if output.ndim != 2 or output.shape[1] < 4 + count:
+            output = torch.cat([output[:, :4], output[:, 4:5] * output[:, 5:]], 1).T
+        if output.ndim != 2 or len(output) < 4 + count:
             raise _misfit(network, output[None], self.spec)
-        scores, classes = output[:, 4 : 4 + count].max(1)
-        boxes = box_convert(output[:, :4], "cxcywh", "xyxy") * torch.tensor(
-            (relative_to or (1, 1)) * 2
-        )
-        rows = torch.column_stack([boxes, scores, classes])[scores > _LEAST_SCORE]
-        if relative_to:
-            return rows
+        boxes = box_convert(output[:4].T, "cxcywh", "xyxy")
+        rows = torch.column_stack([boxes, *output[4 : 4 + count].max(0)])
+        rows = rows[rows[:, 4] > _LEAST_SCORE]
         return rows[
             batched_nms(rows[:, :4], rows[:, 4], rows[:, 5], _MOST_OVERLAP)[:_MOST_DETECTIONS]
         ]

@@ -66,8 +66,10 @@ class _Segmenter(Segmenter):
         return self.spec.input_size or ResizeCrop(self.short_side[0]).size(size)
 
     def all_outputs(self, images: Tensor) -> tuple[Tensor, ...]:
-        inputs = self.normalised(images.permute(0, 3, 1, 2))
-        inputs = inputs if self.spec.input_size else resize(inputs, self.short_side)
+        planar = images.permute(0, 3, 1, 2)
+        inputs = self.normalised(
+            planar if self.spec.input_size else resize(planar, self.short_side)
+        )
         return tuple(self.network(inputs.contiguous(memory_format=self.layout)).values())
 
 
