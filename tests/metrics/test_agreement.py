@@ -1,8 +1,9 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcm_lightning.metrics.agreement import compare_boxes, compare_labels
+from vcm_lightning.metrics.agreement import box_drift, compare_boxes, compare_labels
 
 BOXES = st.lists(
     st.tuples(st.integers(0, 6), st.sampled_from([0.4, 0.5, 0.9]), st.integers(0, 1))
@@ -35,3 +36,12 @@ def test_boxes_match_within_a_class_from_half_an_overlap():
 
 def test_unlabelled_pixels_are_left_out():
     assert compare_labels([0, 0, 1, -1], [0, 2, 1, 1]).tolist() == [[0, 0, 1], [0, 2, 1], [1, 1, 1]]
+
+
+@given(BOXES, BOXES)
+def test_drift_is_a_distance(first, second):
+    assert box_drift(first, first[::-1], 0.5) == pytest.approx(0, abs=1e-9)
+    assert box_drift(first, second, 0.5) == pytest.approx(box_drift(second, first, 0.5))
+    assert box_drift(first, second[:0], 0.5) == pytest.approx(
+        sum({0.4: 0.3, 0.5: 0.5, 0.9: 1}[score] for score in first[:, 4])
+    )

@@ -2,6 +2,7 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.optimize import linear_sum_assignment
 
 from vcm_lightning.metrics.matching import overlap
 from vcm_lightning.metrics.outcomes import NOTHING, Integers
@@ -19,19 +20,39 @@ def compare_labels(first: NDArray, second: NDArray) -> Integers:
 
 def compare_boxes(first: NDArray, second: NDArray, threshold: float) -> Integers:
     """Boxes from the threshold on, matched one to one within a class, as many as can be."""
-    from scipy.optimize import linear_sum_assignment  # It is slow to import.
-
-    first, second = (
-        rows[(rows[:, 4] >= threshold) & (rows[:, 5] >= 0)] for rows in (first, second)
-    )
-    left, right = np.nonzero(first[:, 5, None] == second[:, 5])
-    fits = np.zeros((len(first), len(second)), bool)
-    fits[left, right] = overlap(first[left, :4], second[right, :4], False) >= LEAST_OVERLAP
-    left, right = linear_sum_assignment(fits, maximize=True)
-    left, right = left[fits[left, right]], right[fits[left, right]]
+    first, second = _from(threshold, first), _from(threshold, second)
+    left, right = _best_pairs(_overlaps(first, second) >= LEAST_OVERLAP)
     pairs = [(own, own) for own in first[left, 5]]
     pairs += [(own, NOTHING) for own in np.delete(first[:, 5], left)]
     pairs += [(NOTHING, own) for own in np.delete(second[:, 5], right)]
-    return np.column_stack(
-        np.unique(np.array(pairs, np.int64).reshape(-1, 2), axis=0, return_counts=True)
-    )
+    table = np.array(pairs, np.int64).reshape(-1, 2)
+    return np.column_stack(np.unique(table, axis=0, return_counts=True))
+
+
+def box_drift(first: NDArray, second: NDArray, threshold: float) -> float:
+    """A smooth count of the boxes that changed, which tells settings apart on fewer images.
+
+    A box fades in around the threshold, and a pair shares as much as its overlap.
+    """
+    first, second = _from(threshold / 2, first), _from(threshold / 2, second)
+    ours, theirs = ((rows[:, 4] / threshold - 0.5).clip(0, 1) for rows in (first, second))
+    shared = np.minimum(ours[:, None], theirs) * _overlaps(first, second)
+    return float(ours.sum() + theirs.sum() - 2 * shared[_best_pairs(shared)].sum())
+
+
+def _from(score: float, rows: NDArray) -> NDArray:
+    return rows[rows[:, 4] >= score]
+
+
+def _overlaps(first: NDArray, second: NDArray) -> NDArray:
+    """The IoU of every two boxes, or 0 if their classes differ."""
+    left, right = np.nonzero(first[:, 5, None] == second[:, 5])
+    overlaps = np.zeros((len(first), len(second)))
+    overlaps[left, right] = overlap(first[left, :4], second[right, :4], False)
+    return overlaps
+
+
+def _best_pairs(gains: NDArray) -> tuple[NDArray, NDArray]:
+    left, right = linear_sum_assignment(gains, maximize=True)
+    matched = gains[left, right] > 0
+    return left[matched], right[matched]

@@ -26,7 +26,7 @@ class Outcome:
         header_bits: -1 for a codec without parameter sets.
         confusions: Rows of (image, true class, predicted class, how many). A box that only one
             side has is `NOTHING` on the other.
-        loss: The mean cross-entropy over the whole split, for tasks that have one.
+        loss: The mean cross-entropy over the whole split, or a detector's `box_drift`.
         reference: What the true classes are: the labels, or the answers on pristine images.
     """
 

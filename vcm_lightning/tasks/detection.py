@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from vcm_lightning.datasets.listing import IGNORE
-from vcm_lightning.metrics.agreement import compare_boxes
+from vcm_lightning.metrics.agreement import box_drift, compare_boxes
 from vcm_lightning.metrics.detections import DetectionOutcome
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.models.adapters.base import OutsideDetector
@@ -54,20 +54,16 @@ class Detection(Task):
 
     def _compare(self, batch: Batch, answers: list[Tensor]) -> None:
         teacher = self.reference()
-        pristine = (
-            answers[0] if teacher is self.model_for(PRISTINE) else teacher.labels(batch.images[0])
-        )
+        is_same = teacher is self.model_for(PRISTINE)
+        pristine = (answers[0] if is_same else teacher.labels(batch.images[0])).float().cpu()
         for version, detections in enumerate(answers):
-            pairs = zip(
-                pristine.float().cpu().numpy(), detections.float().cpu().numpy(), strict=True
-            )
-            rows = [
-                np.insert(compare_boxes(*pair, self.threshold), 0, n, 1)
-                for n, pair in enumerate(pairs)
-            ]
-            self.tally.update(
-                batch, version, torch.tensor(np.concatenate(rows), device=self.device)
-            )
+            rows, losses = [], []
+            for place, coded in enumerate(detections.float().cpu().numpy()):
+                both = pristine[place].numpy(), coded, self.threshold
+                rows.append(np.insert(compare_boxes(*both), 0, place, axis=1))
+                losses.append(box_drift(*both))
+            findings = torch.tensor(np.concatenate(rows), device=self.device)
+            self.tally.update(batch, version, findings, torch.tensor(losses, device=self.device))
 
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
         data, classes = self.data.catalogue, self.model.spec.classes

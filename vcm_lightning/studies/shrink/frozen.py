@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 BUDGETS, SAMPLE = 6, 128
 _WIDEST = 0.75, 0.6  # Of the anchor's largest and smallest files.
-_NEAR_THE_LIMIT = 0.8, 0.68, 0.57  # Of the anchor's files that keep it.
+_NEAR_THE_LIMIT = 0.92, 0.78, 0.66  # Of the anchor's files that keep it.
 
 
 class FrozenSearch(Search):
@@ -30,39 +30,30 @@ class FrozenSearch(Search):
 
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
-        chosen = several(planner.options.budgets)
-        self.budgets = chosen and self.candidates.budgets(chosen)
+        self.chosen = several(planner.options.budgets)
+        self.wide = self.budgets = self.candidates.budgets(self.chosen or self._usual_budgets())
 
     def run(self, worker: Worker) -> None:
-        planner, offered = self.planner, self.candidates
-        codec, self.worker = offered.first, worker
+        planner, codec, self.worker = self.planner, self.candidates.first, worker
         [job] = planner.untrained("baseline", codec, planner.seeds[0])
         anchor = StoredRun(worker.folder / job.run.folder, planner.manifest).outcomes("val")
         sample = math.ceil(SAMPLE / anchor[PRISTINE].occupied().mean())
         self.judge = replace(job.run, searched=True, sample=sample)
-        chosen = self.budgets
-        sizes = [offered.mean_bytes(point) for point in planner.manifest.points(codec)]
-        least = 1.1 * offered.least_bytes
-        ends = max(_WIDEST[0] * sizes[0], least), max(_WIDEST[1] * sizes[-1], least)
-        wide = offered.budgets(chosen or np.geomspace(*ends, BUDGETS).round().astype(int).tolist())
-        self.budgets = wide[1::2] if len(wide) > 3 else wide
+        self.budgets = self.wide[1::2] if len(self.wide) > 3 else self.wide
         self._search(codec)
-        near = (
-            []
-            if chosen
-            else [
-                round(max(f * b, least))
-                for b in self._at_the_limit(anchor)
-                for f in _NEAR_THE_LIMIT
-            ]
-        )
-        wide = [b for b in wide if all(abs(math.log(b / other)) > 0.15 for other in near)]
-        front = [
-            point for budget in sorted(wide + near, reverse=True) for point in self._for(budget)
-        ]
+        near = [] if self.chosen else self._near_the_limit(anchor)
+        wide = [b for b in self.wide if all(abs(math.log(b / other)) > 0.15 for other in near)]
+        front = (point for budget in sorted(wide + near)[::-1] for point in self._for(budget))
         points = [PRISTINE, *dict.fromkeys(front)]
         runs = (planner.run(SHRINK, codec, seed, {}, points) for seed in planner.seeds)
         worker.train([Job(replace(run, weights=job.run.weights, searched=True)) for run in runs])
+
+    def _usual_budgets(self) -> list[int]:
+        offered = self.candidates
+        anchors = self.planner.manifest.points(offered.first)
+        ends = np.multiply(_WIDEST, [offered.mean_bytes(anchors[place]) for place in (0, -1)])
+        first, last = ends.clip(1.1 * offered.least_bytes)
+        return np.geomspace(first, last, BUDGETS).round().astype(int).tolist()
 
     def _search(self, codec: str) -> None:
         offered = self.candidates
@@ -99,20 +90,16 @@ class FrozenSearch(Search):
         nearest = min(self.best, key=lambda searched: abs(math.log(searched / budget)))
         return self.candidates.within(budget, [self.best[nearest][1]])
 
-    def _at_the_limit(self, anchor: dict[OperatingPoint, Outcome]) -> list[float]:
-        """About the bytes at which the anchor could be certified, if the user has set a limit."""
-        limit, data, pristine = (
-            self.planner.options.max_drop,
-            self.planner.setup.catalogue,
-            anchor[PRISTINE],
-        )
-        groups = data.groups[pristine.images]
-        bounds = LossBounds(pristine, self.planner.manifest.settings.scoring.guard, groups, groups)
-        shrinks = math.sqrt(len(groups) / len(data.splits["test"]))
+    def _near_the_limit(self, anchor: dict[OperatingPoint, Outcome]) -> list[int]:
+        """More budgets where the advice is likely to fall, if the user has set a limit."""
+        limit, data = self.planner.options.max_drop, self.planner.setup.catalogue
+        metric, groups = self.planner.manifest.settings.scoring.guard, data.groups[data.splits["val"]]
+        bounds = LossBounds(anchor[PRISTINE], metric, groups, groups)
+        on_the_test = math.sqrt(len(groups) / len(data.splits["test"]))
         coded = [outcome for outcome in anchor.values() if outcome.point.codec]
-        losses = np.maximum.accumulate(
-            [100 * (bounds.loss(o) + shrinks * bounds.margin(o)) for o in coded]
-        )
-        if limit is None or not limit < losses[-1] < np.inf:
+        losses = [100 * (bounds.loss(one) + on_the_test * bounds.margin(one)) for one in coded]
+        if limit is None or not limit < max(losses) < np.inf:
             return []
-        return [math.exp(np.interp(limit, losses, [math.log(o.bits.mean() / 8) for o in coded]))]
+        sizes = np.log([outcome.bits.mean() / 8 for outcome in coded])
+        size = np.exp(np.interp(limit, np.maximum.accumulate(losses), sizes))
+        return [round(share * size) for share in _NEAR_THE_LIMIT]

@@ -123,6 +123,6 @@ def _search(study: StudyFolder) -> Section:
         ]
         for label, outcome in sorted(tried, key=lambda pair: -pair[1].bits.sum())
     ]
-    header = ["Bytes an image", "Setting", f"{TITLES[metric]} (%)", "Cross-entropy"]
+    header = ["Bytes an image", "Setting", f"{TITLES[metric]} (%)", "Loss"]
     caption = f"The {len(rows)} settings that were tried on validation data"
     return Section("The search", tables=[Table(caption, header, rows, folded=True)])

@@ -95,11 +95,8 @@ class Search(ABC):
 
 
 def _merit(outcome: Outcome, metric: str | None) -> float:
-    """A classifier's few errors on validation data say little, so by default its loss decides."""
-    if (
-        outcome.task == "classification"
-        and outcome.loss is not None
-        and metric in (None, AGREEMENT)
-    ):
+    """A few changed answers on validation data say little, so by default a loss decides."""
+    by_loss = outcome.reference == "pristine" or (outcome.task == "classification" and not metric)
+    if by_loss and outcome.loss is not None:
         return -outcome.loss
     return float(outcome.score(metric or outcome.scoring.curve))
