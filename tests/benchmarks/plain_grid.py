@@ -34,13 +34,17 @@ def main(folder, name, max_drop):
     def answers(images):
         parts = (images[start : start + 16] for start in range(0, len(images), 16))
         batches = (torch.stack(list(map(normalise, part))) for part in parts)
-        return torch.cat([network(x.to(memory_format=torch.channels_last)).argmax(1) for x in batches])
+        return torch.cat(
+            [network(x.to(memory_format=torch.channels_last)).argmax(1) for x in batches]
+        )
 
     paths = sorted(Path(folder).iterdir())
     images = list(pool.map(lambda path: crop(Image.open(path).convert("RGB")), paths))
     pristine, kept = answers(images), []
     for setting in product(SCALES, QUALITIES):
-        sizes, received = zip(*pool.map(round_trip, images, *([x] * len(images) for x in setting)), strict=True)
+        sizes, received = zip(
+            *pool.map(round_trip, images, *([x] * len(images) for x in setting)), strict=True
+        )
         agreement = (answers(received) == pristine).double().mean().item()
         if 100 * (1 - agreement) <= float(max_drop):
             kept.append({"bytes": np.mean(sizes), "agreement": agreement, "setting": setting})

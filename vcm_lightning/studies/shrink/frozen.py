@@ -93,7 +93,10 @@ class FrozenSearch(Search):
     def _near_the_limit(self, anchor: dict[OperatingPoint, Outcome]) -> list[int]:
         """More budgets where the advice is likely to fall, if the user has set a limit."""
         limit, data = self.planner.options.max_drop, self.planner.setup.catalogue
-        metric, groups = self.planner.manifest.settings.scoring.guard, data.groups[data.splits["val"]]
+        metric, groups = (
+            self.planner.manifest.settings.scoring.guard,
+            data.groups[data.splits["val"]],
+        )
         bounds = LossBounds(anchor[PRISTINE], metric, groups, groups)
         on_the_test = math.sqrt(len(groups) / len(data.splits["test"]))
         coded = [outcome for outcome in anchor.values() if outcome.point.codec]

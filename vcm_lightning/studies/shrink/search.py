@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from vcm_lightning.codecs import Jpeg
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import AGREEMENT
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.results.runs import Run
 from vcm_lightning.studies.engine.planner import Planner
