@@ -1,5 +1,8 @@
 """One small model of each kind, with its answers as its own library gives them."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import onnx
 import torch
@@ -23,6 +26,15 @@ def frames(folder, count=24, size=(96, 64)):
         image[top : top + height // 2, left : left + width // 3, number % 3] += 90
         Image.fromarray(image.clip(0, 255).astype(np.uint8)).save(folder / f"frame_{number}.png")
     return folder
+
+
+def words(options):
+    values = (json.dumps(v) if isinstance(v, list) else v for v in options.values())
+    return [
+        word
+        for pair in zip((f"--{name}" for name in options), map(Path, values), strict=True)
+        for word in pair
+    ]
 
 
 class Tint:

@@ -1,29 +1,18 @@
 """What holds for every model from elsewhere."""
 
-import json
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
-from tests.adapters.models import COLOURS, KINDS, frames
+from tests.adapters.models import COLOURS, KINDS, frames, words
 from tests.support import results, summary, vcm
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import as_measured
 
 CASES = [(task, kind) for task, kinds in KINDS.items() for kind in kinds]
-
-
-def words(options):
-    values = (json.dumps(v) if isinstance(v, list) else v for v in options.values())
-    return [
-        word
-        for pair in zip((f"--{name}" for name in options), map(Path, values), strict=True)
-        for word in pair
-    ]
 
 
 @pytest.fixture(scope="module")

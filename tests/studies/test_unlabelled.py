@@ -10,8 +10,7 @@ import transformers
 from PIL import Image
 from safetensors.torch import load_file
 
-from tests.adapters.models import KINDS, Tint, frames
-from tests.adapters.test_contract import words
+from tests.adapters.models import KINDS, Tint, frames, words
 from tests.support import pillow_jpeg, results, summary, vcm, weights_in
 from vcm_lightning.networks.cnn3 import Cnn3
 

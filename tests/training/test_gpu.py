@@ -37,3 +37,18 @@ def test_segmentation_learns_under_ddp_with_synchronised_batchnorm(scenes, tmp_p
     vcm(study, options, "--data", scenes, "--out", tmp_path, on=ddp, process=True).succeeded()
     [row] = results(tmp_path, procedure="t3", split="test", metric="miou")
     assert float(row["value"]) > 0.5
+
+
+@pytest.mark.parametrize("task", ["classification", "segmentation", "detection"])
+@pytest.mark.parametrize("library", ["transformers", "torchvision"])
+def test_a_model_from_elsewhere_is_searched_and_tuned_without_labels(task, library, tmp_path):
+    from tests.adapters.models import KINDS, frames, words
+
+    make = next(make for kind, make in KINDS[task].items() if kind.startswith(library))
+    options = *words(make(tmp_path)[0]), "--data", frames(tmp_path / "data", 12)
+    study = "study shrink --procedures shrink --qualities 20 --budgets 420 --threshold 0.2"
+    for frozen in ("true", "false"):
+        more = f"--frozen {frozen} --max_epochs 1 --out", tmp_path / frozen
+        vcm(study, *options, *more, on=ON_GPU).succeeded()
+        pristine = results(tmp_path / frozen, procedure="baseline", quality="pristine")
+        assert [float(row["value"]) for row in pristine] == [1, 1]
