@@ -10,6 +10,7 @@ import pytest
 from lightning import Callback
 from PIL import Image
 
+from tests.adapters.models import frames
 from tests.support import REPOSITORY, quiet_trainer, results, vcm
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.tasks import Classification
@@ -52,6 +53,7 @@ def mine(tmp_path, monkeypatch):
     """The docs' plug-ins, as a user's module in the folder where the commands run."""
     classes = {"Entropy": "extending", "MyReader": "extending", "PosterisedPng": "codecs"}
     code = [example(f"docs/{page}.md", f"class {name}(") for name, page in classes.items()]
+    code.append(example("docs/models.md", "class MyModel"))
     (tmp_path / "mine.py").write_text("\n".join(code))
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -88,6 +90,13 @@ def test_the_reader_serves_a_fit_and_a_study(mine, defects, trained):
     study = "study sweep --reader.class_path mine.MyReader --data data --out study --weights"
     vcm(study, trained).succeeded()
     assert test[0]["images"] == results(Path("study"), split="test")[0]["images"] == "8"
+
+
+def test_the_predictor_is_studied(mine):
+    data = frames(Path("frames"))
+    vcm("study sweep --predictor mine.MyModel --qualities 5 --out study --data", data).succeeded()
+    pristine, coded = (float(row["value"]) for row in results(Path("study"), split="test"))
+    assert pristine == 1 > coded
 
 
 def test_a_schedule_is_any_function_of_the_epoch(defects, trained, tmp_path):
