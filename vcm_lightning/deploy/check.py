@@ -15,7 +15,7 @@ from vcm_lightning.datasets.sequences import sequences
 from vcm_lightning.datasets.unlabelled import ModelFacts, list_images
 from vcm_lightning.deploy.bundle import REFERENCE
 from vcm_lightning.deploy.ends import Receiver, Sender, as_measured, load_model
-from vcm_lightning.errors import VcmError
+from vcm_lightning.errors import VcmError, report
 from vcm_lightning.imaging.images import read_image, resize_labels, size_of
 from vcm_lightning.metrics.agreement import USUAL_THRESHOLD, compare_boxes, compare_labels
 from vcm_lightning.metrics.detections import DetectionOutcome
@@ -55,36 +55,23 @@ class Check:
             raise VcmError(
                 f"{root}: the bundle has no class {listing.classes[order.index(None)]!r}"
             )
-        paths = tqdm(
-            [s.path for s in listing.samples], "Checking", delay=2, leave=False, disable=None
-        )
         judges = {AGREEMENT: _Judge(self, data, None)}
         if not data.unlabelled:
             metric = self.guard if self.metric == AGREEMENT else self.metric
             judges[metric] = _Judge(self, data, np.array([*order, IGNORE]))
-        sizes = []
-        for index, path in enumerate(paths):
-            stream, pixels = (
-                self.sender.encode(path),
-                as_measured(self.sender.bundle, read_image(path)),
-            )
-            model = self.reference
-            [before] = model.predict(
-                [model.features(pixels) if isinstance(model, SplitPredictor) else pixels]
-            )
-            after = self.receiver.labels(stream)
-            for judge in judges.values():
-                judge.add(index, size_of(pixels), before, after)
-            sizes.append(len(stream))
-        blocks = blocks_of(np.arange(len(sizes)), data.groups, sequences(data.names))
+        sent = self._send(data, list(judges.values()))
+        images, sizes = np.array(list(sent)), list(sent.values())
+        groups = data.groups[images], blocks_of(images, data.groups, sequences(data.names))
         found = {
-            name: (LossBounds(j.outcome(0), name, data.groups, blocks), j.outcome(1))
-            for name, j in judges.items()
+            name: (LossBounds(judge.outcome(0, images), name, *groups), judge.outcome(1, images))
+            for name, judge in judges.items()
         }
         lines = [
             f"{len(sizes):,} images take {np.mean(sizes):,.0f} bytes on average, "
             f"against {self.study_bytes:,.0f} in the study."
         ]
+        if refused := len(data.names) - len(sent):
+            lines.append(f"The sender refuses {refused:,} more.")
         for name, (bounds, outcome) in found.items():
             score, pristine = (
                 percent(float(np.nan_to_num(o.score(name)))) for o in (outcome, bounds.reference)
@@ -93,6 +80,26 @@ class Check:
             lines.append(f"Their {TITLES[name]} is {score}{against}.")
         verdict, broken = self._verdict(*found.get(self.metric, found[AGREEMENT]))
         return " ".join([*lines, verdict]), broken
+
+    def _send(self, data: Catalogue, judges: list[_Judge]) -> dict[int, int]:
+        """The bytes of each image that the sender takes. The others get a line each."""
+        sent, model = {}, self.reference
+        samples = tqdm(data.listing.samples, "Checking", delay=2, leave=False, disable=None)
+        for index, sample in enumerate(samples):
+            try:
+                stream = self.sender.encode(sample.path)
+            except VcmError as error:
+                report(error)
+                continue
+            pixels = as_measured(self.sender.bundle, read_image(sample.path))
+            pristine = model.features(pixels) if isinstance(model, SplitPredictor) else pixels
+            answers = *model.predict([pristine]), self.receiver.labels(stream)
+            for judge in judges:
+                judge.add(index, size_of(pixels), *answers)
+            sent[index] = len(stream)
+        if not sent:
+            raise VcmError(f"{data.root}: the bundle's sender takes none of its images")
+        return sent
 
     def _verdict(self, bounds: LossBounds, outcome: Outcome) -> tuple[str, bool]:
         if self.limit is None:
@@ -125,15 +132,14 @@ class _Judge:
         for rows, answer in zip(self.rows, answers, strict=True):
             rows.append(np.insert(compare(answer), 0, index, axis=1))
 
-    def outcome(self, version: int) -> Outcome:
+    def outcome(self, version: int, images: NDArray) -> Outcome:
         spec, rows = self.check.spec, np.concatenate(self.rows[version])
-        images = np.arange(len(self.data.names))
         ones = np.ones_like(images)  # Only the answers count here.
         rates = PRISTINE, images, ones, ones, ones
         if self.order is None or spec.task != "detection":
             reference = "pristine" if self.order is None else "labels"
             return Outcome(spec.task, spec.classes, *rates, rows, reference=reference)
-        labels: list[Any] = [sample.label for sample in self.data.listing.samples]
+        labels: list[Any] = [self.data.listing.samples[image].label for image in images]
         return DetectionOutcome.judge(
             spec.classes, *rates, rows, [x.relabelled(self.order) for x in labels]
         )

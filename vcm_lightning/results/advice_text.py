@@ -36,7 +36,13 @@ def describe(
         f"On {len(outcome.images):,} test images, {TITLES[metric]} is {percent(score)} "
         f"(95% interval {percent(low)} to {percent(high)})"
     )
-    sources, model = study.images["file_bytes"][outcome.images], _model(study, result)
+    # A frozen search's points belong to the reference's own weights.
+    is_reference = (result.run.weights, result.run.model) == (
+        reference.run.weights,
+        reference.run.model,
+    )
+    sources = study.images["file_bytes"][outcome.images]
+    model = _model(study, reference if is_reference and result.run.searched else result)
     images = study.manifest.data.images
     if result.point == PRISTINE:
         return [
@@ -47,11 +53,11 @@ def describe(
         ]
     sizes = outcome.bits / 8
     change = sizes.sum() / sources.sum() - 1
-    whose = f" for {_model(study, reference)}" * (reference.record is not result.record)
+    whose = f" for {_model(study, reference)}" * (not is_reference)
     doubt = doubt_of_model(bounds)
     against = f"{percent(float(pristine.score(metric)))}{whose} on pristine images"
     if metric == AGREEMENT:
-        measured += f" with the answers of {_model(study, reference)} on pristine images."
+        measured += f" with the answers{whose.replace('for', 'of', 1)} on pristine images."
         loss = f"Up to {most_loss:g} points of it may be lost. {WHAT_AGREEMENT_HIDES}"
     else:
         measured += f", against {against}."
