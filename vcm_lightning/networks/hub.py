@@ -10,6 +10,7 @@ import timm
 import torch
 from huggingface_hub import get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
 from huggingface_hub.errors import EntryNotFoundError
+from safetensors.torch import load_file
 
 from vcm_lightning.networks.weights.checkpoint_file import load_checkpoint
 from vcm_lightning.system.files import exists
@@ -21,7 +22,11 @@ SECONDS_TO_ANSWER = 15
 def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
     published: Any = pretrained and timm.get_pretrained_cfg(name)
     if published and published.hf_hub_id:
-        ask_once(published.hf_hub_id, _FILES)
+        # Each step of a study loads them, and none should depend on the hub being there.
+        if isinstance(cached := try_to_load_from_cache(published.hf_hub_id, _FILES[0]), str):
+            options["pretrained_cfg_overlay"] = {"state_dict": load_file(cached)}
+        else:
+            ask_once(published.hf_hub_id, _FILES)
     elif published and published.url and not published.custom_load:
         options["pretrained_cfg_overlay"] = {"state_dict": download_checkpoint(published.url)}
     return timm.create_model(name, pretrained, **options)
