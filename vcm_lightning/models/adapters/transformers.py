@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
+from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
@@ -37,6 +38,7 @@ _KERNELS: dict[int, Literal["bilinear", "bicubic", "lanczos"]] = {
     2: "bilinear",
     3: "bicubic",
 }
+_FILES = "config.json", "preprocessor_config.json", "model.safetensors"
 _MOST_LEVELS_APART = 1  # As a mean. Two libraries' resizes round differently.
 
 
@@ -52,7 +54,7 @@ def build(spec: ModelSpec) -> Model:
     with _opening(spec.network) as library:
         config, task, processor = _files(library, spec.network)
         network, found = getattr(library, config.architectures[0]).from_pretrained(
-            spec.network,
+            _source(spec.network),
             config=config,
             dtype=torch.float32,
             use_kernels=False,
@@ -131,8 +133,6 @@ def _opening(network: str) -> Iterator[Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     try:
-        if not is_folder(Path(network)):
-            ask_once(network, ("config.json",))
         yield transformers
     except VcmError:
         raise
@@ -142,7 +142,7 @@ def _opening(network: str) -> Iterator[Any]:
 
 def _files(library: Any, network: str) -> tuple[Any, str, Any]:
     """The config, the task and the image processor. None of them may bring code."""
-    stated, _ = library.PreTrainedConfig.get_config_dict(network)
+    stated, _ = library.PreTrainedConfig.get_config_dict(source := _source(network))
     if (
         re.search(r"_implementation': (\{[^}]*)?'[^']*/", repr(stated))
         or "quantization_config" in stated
@@ -155,12 +155,20 @@ def _files(library: Any, network: str) -> tuple[Any, str, Any]:
             f"network: {network} is a {architecture}, not one of transformers' own classifiers, "
             "semantic segmenters or detectors; wrap it as a --predictor"
         )
-    config = library.AutoConfig.from_pretrained(network, trust_remote_code=False)
-    return (
-        config,
-        task,
-        library.AutoImageProcessor.from_pretrained(network, trust_remote_code=False),
-    )
+    config = library.AutoConfig.from_pretrained(source, trust_remote_code=False)
+    processor = library.AutoImageProcessor.from_pretrained(source, trust_remote_code=False)
+    return config, task, processor
+
+
+def _source(network: str) -> str:
+    """A finished download is read as a folder, so that no later step depends on the hub."""
+    if is_folder(Path(network)):
+        return network
+    cached = [try_to_load_from_cache(network, name) for name in _FILES]
+    if all(isinstance(path, str) for path in cached):
+        return str(Path(str(cached[0])).parent)
+    ask_once(network, _FILES)
+    return network
 
 
 def _as_ours(processor: Any) -> Fields | None:
