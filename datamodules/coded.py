@@ -107,6 +107,8 @@ class CodedDataModule(LightningDataModule):
             raise VcmError(f"points or resize_crop: {error}") from None
         self.reference, self.trains, self.sample = reference, trains, sample
         self.model_facts = ModelFacts()
+        self.usual_split: SplitRule | None = None
+        """Set by a study, for data that neither the user nor the weights have a rule for."""
         self.tested = given or tuple(map(self.point_at, self.qualities))
         self.evaluated = (PRISTINE,) * test_pristine + tuple(dict.fromkeys(self.tested))
         self.trained = {"pristine": (PRISTINE,), "tested": self.tested}.get(str(quality)) or tuple(
@@ -144,10 +146,8 @@ class CodedDataModule(LightningDataModule):
                 self.catalogue.require(split)  # type: ignore[arg-type]
 
     def follow(self, task: Any) -> None:
-        """Divides the data as it was for the task's weights, whose training images stay unseen."""
+        """Takes the model's crop and classes, and the splits that its weights were trained on."""
         self.model_facts = task.options.facts
-        if self.split is None and "_divided" not in vars(self):
-            self.split = self.model_facts.split_rule
 
     def hold_out_all(self) -> None:
         self.trains = False
@@ -211,7 +211,10 @@ class CodedDataModule(LightningDataModule):
     def _divided(self) -> Catalogue:
         listing = list_images(self.root, self.reader, self.model_facts, self.reference)
         listing = replace(listing, resize_crop=self.resize_crop or listing.resize_crop)
-        rules = self.group_by, self.send_size, self.grey, *self.levels, self.split, self.trains
+        # Images without labels are not those that the weights were trained on.
+        followed = self.model_facts.split_rule if listing.annotated else None
+        split = self.split or followed or self.usual_split
+        rules = self.group_by, self.send_size, self.grey, *self.levels, split, self.trains
         catalogue = build_catalogue(self.root, listing, *rules)
         if self.fingerprint not in (None, catalogue.fingerprint):
             raise VcmError(f"{self.root}: its images or labels have changed since the study began")

@@ -12,7 +12,7 @@ from tests.support import results, vcm
 from vcm_lightning.codecs import CODECS, create_codec
 
 
-@pytest.fixture(params=["0.2.0", "0.3.0"])
+@pytest.fixture(params=["0.2.0", "0.3.0", "0.4.0"])
 def inside_the_sample(request, tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -238,3 +238,19 @@ def test_a_checkpoint_opens_under_any_wrapper(defects, trained, tmp_path):
     run("a", "_orig_mod.module.net.").succeeded()
     torch.testing.assert_close(weights_in(tmp_path / "a/start.ckpt"), weights_in(trained))
     run("b", "student.", "teacher.").refused("student.", "teacher.")
+
+
+def test_new_frames_do_not_inherit_the_split_of_a_models_training_data(trained, images, tmp_path):
+    old = torch.load(trained)
+    old["vcm"]["split"] = "independent"  # Which would let look-alike frames count as independent.
+    torch.save(old, tmp_path / "old.ckpt")
+    options = "--weights", tmp_path / "old.ckpt", "--data", images, "--out", tmp_path / "study"
+    assert "the last of each" in vcm("study sweep --dry_run", *options).succeeded().err
+
+
+@pytest.mark.slow
+def test_agreement_does_not_depend_on_the_ranks(images, tmp_path):
+    command = "study sweep --predictor tests.adapters.models.Patch --qualities 3 --data", images
+    vcm(*command, "--out", tmp_path / "one").succeeded()
+    vcm(*command, "--trainer.devices 2 --out", tmp_path / "two", process=True).succeeded()
+    assert results(tmp_path / "one") == results(tmp_path / "two")

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.datasets.levels import black_and_white, value_range
-from vcm_lightning.datasets.listing import IGNORE, Boxes, Listing, Mask, Split
+from vcm_lightning.datasets.listing import Boxes, Listing, Mask, Split
 from vcm_lightning.datasets.lookalikes import Indices, find_lookalikes
 from vcm_lightning.datasets.sequences import give_an_order, sequences
 from vcm_lightning.datasets.splits import SplitRule, Splitter, find_groups
@@ -58,11 +58,6 @@ class Catalogue:
     @property
     def unlabelled(self) -> bool:
         return self.listing.reference == "pristine"
-
-    @property
-    def annotated(self) -> bool:
-        """Whether labels have shaped the splits, even if nothing is judged by them."""
-        return self.listing.samples[0].label != IGNORE
 
     def sent_sizes(self) -> list[tuple[int, int]]:
         """The distinct sizes that enter the codec, smallest first."""

@@ -90,6 +90,11 @@ class Listing:
     read_mask: Callable[[Path], NDArray[np.int16]] | None = None
     reference: Reference = "labels"
 
+    @property
+    def annotated(self) -> bool:
+        """Whether the samples have labels, even if nothing is judged by them."""
+        return any(sample.label != IGNORE for sample in self.samples[:1])
+
 
 class Reader(ABC):
     @abstractmethod

@@ -101,11 +101,8 @@ class ModelOptions:
         classes, crop = given.get("classes", known.get("classes", ())), known.get("resize_crop")
         if is_backbone and classes != known["classes"]:  # They only order a new head's outputs.
             return ModelFacts()
-        if (
-            crop
-            and crop.centre_crop
-            and given.get("input_size") not in (None, (crop.centre_crop,) * 2)
-        ):
+        side = crop and crop.centre_crop
+        if side and given.get("input_size") not in (None, (side, side)):
             crop = None
         if crop is None and are_wordnet_ids(classes):
             crop = IMAGENET_CROP
@@ -123,9 +120,7 @@ class ModelOptions:
             raise VcmError("network: a detector of your own has to be a --predictor")
         if None in (outputs := initial.spec.outputs_for(data.listing.classes)):
             unknown = data.listing.classes[outputs.index(None)]
-            hint = "; --reader.classes selects and renames the data's" * (
-                self.task == Detector.task
-            )
+            hint = "; --reader.classes selects the data's" if self.task == Detector.task else ""
             raise VcmError(
                 f"{self._source}: does not have the data's class {unknown!r} "
                 f"(it has {', '.join(initial.spec.classes[:8])}){hint}"
@@ -179,9 +174,8 @@ class ModelOptions:
         for name in given.keys() & stated.keys() & (given.keys() if is_firm else {"task"}):
             if given[name] != stated[name]:
                 raise VcmError(f"{source}: was made with {name} {stated[name]}, not {given[name]}")
-        if stated.get("network") == ONNX_NETWORK and self.task == Detector.task != stated.get(
-            "task"
-        ):
+        is_plain_onnx = stated.get("network") == ONNX_NETWORK and "task" not in stated
+        if is_plain_onnx and self.task == Detector.task:
             raise VcmError(f"{source}: lacks Ultralytics' metadata; wrap it as a --predictor")
         known: dict[str, Any] = stated | given
         if known.get("white") is None:

@@ -19,18 +19,16 @@ from vcm_lightning.datasets.listing import Reference
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.agreement import USUAL_THRESHOLD
 from vcm_lightning.metrics.outcomes import Outcome
-from vcm_lightning.metrics.scores import scoring_of
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.batch import Batch, run_seed
 from vcm_lightning.models.initial import InitialModel
 from vcm_lightning.models.options import Classes, ModelOptions
 from vcm_lightning.networks.weights.reader import read_weights, stamp, stored_spec
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
-from vcm_lightning.pipelines.point import short_names
 from vcm_lightning.predictors.spec import TaskName
 from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
-from vcm_lightning.tasks.tally import Rates, Tally
+from vcm_lightning.tasks.tally import Rates, Tally, logged_figures
 from vcm_lightning.tasks.terms import LossTerm
 
 LEAST_IMAGES_FOR_SHORTCUTS = 32  # Preparing them takes about as long as they save on these.
@@ -287,22 +285,11 @@ class Task(LightningModule, ABC):
             self._kept = KeptModels(replace(self.initial, weights=read_weights(path)))
 
     def _log_outcomes(self, split: str) -> None:
-        """`score` is the task's main metric, as a mean over the qualities that were coded."""
         self.outcomes = [
             replace(self.outcome(rates, findings), loss=loss, reference=self.reference_kind)
             for rates, findings, loss in self.tally.finish()
         ]
-        scoring = scoring_of(self.task, self.reference_kind)
-        coded = [o for o in self.outcomes if o.point.codec] or self.outcomes
-        values = {"score": float(np.mean([o.score(scoring.curve) for o in coded]))}
-        if losses := [outcome.loss for outcome in self.outcomes if outcome.loss is not None]:
-            values["loss"] = float(np.mean(losses))
-            if np.isnan(values["loss"]):  # Such outputs would count as the first class.
-                raise self._diverged()
-        names = short_names([outcome.point for outcome in self.outcomes])
-        for outcome, short in zip(self.outcomes, names, strict=True):
-            label = short if outcome.point.codec else PRISTINE.id
-            values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}
-            if outcome.point.codec:
-                values[f"bpp/{label}"] = float(outcome.bpp())
+        values = logged_figures(self.outcomes)
+        if np.isnan(values.get("loss", 0)):  # Such outputs would count as the first class.
+            raise self._diverged()
         self.log_dict({f"{split}/{name}": value for name, value in values.items()}, sync_dist=True)

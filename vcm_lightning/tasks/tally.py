@@ -10,9 +10,10 @@ from torch import Tensor
 from torchmetrics import Metric
 from torchmetrics.utilities import dim_zero_cat
 
-from vcm_lightning.metrics.outcomes import Integers
+from vcm_lightning.metrics.outcomes import Integers, Outcome
 from vcm_lightning.models.batch import Batch
-from vcm_lightning.pipelines import OperatingPoint
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.pipelines.point import short_names
 
 _TABLES = "rates", "owners", "findings", "losses"
 
@@ -77,3 +78,19 @@ class Tally(Metric):
             loss = math.fsum(losses[rates[:, 0] == version]) / len(per_image)
             tallied.append((Rates(point, *per_image.T), rows, loss if self.has_losses else None))
         return tallied
+
+
+def logged_figures(outcomes: list[Outcome]) -> dict[str, float]:
+    """`score` is the task's main metric, as a mean over the points that were coded."""
+    scoring = outcomes[0].scoring
+    coded = [outcome for outcome in outcomes if outcome.point.codec] or outcomes
+    values = {"score": float(np.mean([outcome.score(scoring.curve) for outcome in coded]))}
+    if losses := [outcome.loss for outcome in outcomes if outcome.loss is not None]:
+        values["loss"] = float(np.mean(losses))
+    names = short_names([outcome.point for outcome in outcomes])
+    for outcome, short in zip(outcomes, names, strict=True):
+        label = short if outcome.point.codec else PRISTINE.id
+        values |= {f"{name}/{label}": float(outcome.score(name)) for name in scoring.metrics}
+        if outcome.point.codec:
+            values[f"bpp/{label}"] = float(outcome.bpp())
+    return values

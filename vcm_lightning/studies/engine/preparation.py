@@ -110,7 +110,7 @@ def prepare(study: Study) -> Setup:
     kept = merged(pinned(old), arguments(precision=old.settings.precision)) if old else {}
     config = merged(study.usual_config(), kept, _base_config(study, root))
     cli = run_lightning(merged(config, arguments({"weights": options.weights})), sys.stderr)
-    cli.datamodule.split = cli.datamodule.split or study.split
+    cli.datamodule.usual_split = study.split
     initial = cli.model.options.resolve(cli.datamodule.catalogue)
     study.meet(initial, cli.datamodule.catalogue)
     if study.holds_out_all:

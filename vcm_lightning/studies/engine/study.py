@@ -75,7 +75,7 @@ class Study(ABC):
 
     def meet(self, model: InitialModel, data: Catalogue) -> None:
         """Settles what depends on them, before it is asked for its codings and its plan."""
-        self.holds_out_all = not (data.annotated or self.trains)
+        self.holds_out_all = not (data.listing.annotated or self.trains)
 
     def usual_config(self) -> Config:
         """For every step, unless the user says otherwise."""

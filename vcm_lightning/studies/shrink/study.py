@@ -59,7 +59,7 @@ class Shrink(Study):
             raise VcmError(f"frozen: {cause}")
         self.anchor, self.asked = "baseline", self.asked & {"baseline", SHRINK}
         # A model of ours may have been trained on this very data.
-        is_ours = data.annotated and model.weights and model.weights.split_rule
+        is_ours = data.listing.annotated and model.weights and model.weights.split_rule
         self.holds_out_all = not (is_ours and len(data.splits["val"]))
 
     def fixed_options(self) -> dict[str, Any]:
