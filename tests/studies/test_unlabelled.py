@@ -91,7 +91,7 @@ def test_a_frozen_shrink_trains_nothing_and_its_bundle_is_checked(images, tmp_pa
     (tmp_path / "new").mkdir()
     random = np.random.default_rng(1)
     for number in range(30):  # Specks, which no small file keeps.
-        specks = 90 + 110 * (random.random((64, 96, 3)) < [0.2, 0, 0])
+        specks = 110 + 55 * (random.random((64, 96, 3)) < [0.2, 0, 0])
         Image.fromarray(specks.astype(np.uint8)).save(tmp_path / f"new/{number}.png")
     Image.new("RGB", (20, 20)).save(tmp_path / "new/small.png")
     broken = vcm("check", bundle, tmp_path / "new", mine)
