@@ -254,3 +254,12 @@ def test_agreement_does_not_depend_on_the_ranks(images, tmp_path):
     vcm(*command, "--out", tmp_path / "one").succeeded()
     vcm(*command, "--trainer.devices 2 --out", tmp_path / "two", process=True).succeeded()
     assert results(tmp_path / "one") == results(tmp_path / "two")
+
+
+def test_hidden_labels_still_keep_a_models_training_images_out_of_the_test(
+    defects, trained, tmp_path
+):
+    options = "--weights", trained, "--data", defects
+    vcm("study sweep --dry_run", *options, "--out", tmp_path / "seen").succeeded()
+    vcm(TUNE, "--reference pristine", *options, "--out", tmp_path / "hidden").succeeded()
+    assert in_split(tmp_path / "hidden", defects) == in_split(tmp_path / "seen", defects)

@@ -270,7 +270,8 @@ class Task(LightningModule, ABC):
             raise self._diverged()
         ours = checkpoint.setdefault("vcm", {})
         ours.update(stamp(self.model.spec), codec=codec_stamp(self.data.codec))
-        ours["split"] = self.data.catalogue.split_rule
+        data = self.data.catalogue
+        ours["split"] = data.split_rule if data.listing.annotated else None
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         path = Path(self.trainer.ckpt_path or "the checkpoint")

@@ -196,7 +196,9 @@ def _start(initial: InitialModel, teaches: bool) -> tuple[str | None, bytes | No
         return "start.onnx", content, digest(content)
     file = BytesIO()
     state = network.state_dict(prefix=NETWORK_PREFIX)
-    torch.save({"state_dict": state, "vcm": stamp(spec)}, file)
+    torch.save(
+        {"state_dict": state, "vcm": stamp(spec) | {"split": weights and weights.split_rule}}, file
+    )
     fingerprint = file_digest(weights.path) if weights else digest(weights_digest(network))
     return "start.ckpt", file.getvalue(), fingerprint
 

@@ -1,6 +1,7 @@
 """The search for a model that stays as it is. It asks the model as little as it can."""
 
 import math
+from bisect import bisect_left, bisect_right
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, with_settings
 from vcm_lightning.studies.shrink.causes import SHRINK
 from vcm_lightning.studies.shrink.search import Points, Search
+from vcm_lightning.system.files import digest
 
 if TYPE_CHECKING:
     from vcm_lightning.studies.engine.worker import Worker
@@ -26,7 +28,7 @@ _NEAR_THE_LIMIT = 0.92, 0.78, 0.66  # Of the anchor's files that keep it.
 
 
 class FrozenSearch(Search):
-    """Three budgets are searched on a sample. The others take the nearest one's settings."""
+    """Three budgets are searched on a sample. The others choose among their settings."""
 
     def __init__(self, planner: Planner) -> None:
         super().__init__(planner)
@@ -43,7 +45,7 @@ class FrozenSearch(Search):
         self._search(codec)
         near = [] if self.chosen else self._near_the_limit(anchor)
         wide = [b for b in self.wide if all(abs(math.log(b / other)) > 0.15 for other in near)]
-        front = (point for budget in sorted(wide + near)[::-1] for point in self._for(budget))
+        front = self._fill_in(sorted(wide + near, reverse=True))
         points = [PRISTINE, *dict.fromkeys(front)]
         runs = (planner.run(SHRINK, codec, seed, {}, points) for seed in planner.seeds)
         worker.train([Job(replace(run, weights=job.run.weights, searched=True)) for run in runs])
@@ -86,9 +88,25 @@ class FrozenSearch(Search):
         points = [with_settings(full, tables=FLAT_TABLES), self._fitted(full), self._fitted(best)]
         return self.candidates.within(budget, dict.fromkeys(points))
 
-    def _for(self, budget: int) -> Points:
-        nearest = min(self.best, key=lambda searched: abs(math.log(searched / budget)))
-        return self.candidates.within(budget, [self.best[nearest][1]])
+    def _fill_in(self, budgets: list[int]) -> Points:
+        """The model is asked only about budgets whose searched neighbours differ."""
+        searched, offered = sorted(self.best), self.candidates
+        options = {}
+        for budget in budgets:
+            below, above = bisect_right(searched, budget) - 1, bisect_left(searched, budget)
+            nearest = (searched[place] for place in (below, above) if 0 <= place < len(searched))
+            winners = [self.best[other][1] for other in nearest]
+            if len(set(scales := [point.scale for point in winners])) > 1:
+                between = (
+                    scale for scale in offered.all_scales if min(scales) < scale < max(scales)
+                )
+                winners += [replace(winners[-1], scale=scale) for scale in between]
+            options[budget] = list(dict.fromkeys(offered.within(budget, winners)))
+        self.budgets = [budget for budget in budgets if len(options[budget]) > 1]
+        # Another limit gives other budgets, and so another round.
+        self._round(f"between-{digest(self.budgets)[:6]}", options.__getitem__)
+        chosen = options | {budget: [self.best[budget][1]] for budget in self.budgets}
+        return [point for budget in budgets for point in chosen[budget]]
 
     def _near_the_limit(self, anchor: dict[OperatingPoint, Outcome]) -> list[int]:
         """More budgets where the advice is likely to fall, if the user has set a limit."""
