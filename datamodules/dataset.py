@@ -30,8 +30,10 @@ MOST_PIXELS_AT_ONCE = 4_000_000
 
 
 class _View(NamedTuple):
+    """`images` has one for each point."""
+
     points: tuple[OperatingPoint, ...]
-    image: Pixels
+    images: list[Pixels]
     target: NDArray
     number: int
 
@@ -98,7 +100,7 @@ class CodedDataset(Dataset[Batch]):
         views, pixels = [], 0
         for count, request in enumerate(requests, 1):
             views.append(self._view(request))
-            pixels += math.prod(size_of(views[-1].image))
+            pixels += math.prod(size_of(views[-1].images[0]))
             if pixels >= MOST_PIXELS_AT_ONCE or count == len(requests):
                 items += self._coded(views)
                 views, pixels = [], 0
@@ -106,12 +108,14 @@ class CodedDataset(Dataset[Batch]):
 
     def _coded(self, views: list[_View]) -> Iterator[_Item]:
         """All at once, since an encoder that is a program of its own is slow to start."""
-        jobs = [(self._pipeline(point), view.image) for view in views for point in view.points]
+        jobs = [
+            job for v in views for job in zip(map(self._pipeline, v.points), v.images, strict=True)
+        ]
         delivered = iter(deliver(jobs, cache=views[0].number != FRESH_VIEW))
-        for points, image, target, number in views:
+        for points, images, target, number in views:
             arrived = islice(delivered, len(points))
             versions = [d._replace(received=self.spec.receive(d.received)) for d in arrived]
-            yield _Item(versions, target, number, math.prod(size_of(image)))
+            yield _Item(versions, target, number, math.prod(size_of(images[0])))
 
     def _pipeline(self, point: OperatingPoint) -> PixelPipeline | None:
         if point.codec and not self.spec.bridge and point not in self._pipelines:
@@ -127,7 +131,11 @@ class CodedDataset(Dataset[Batch]):
         else:
             image, number = self.augmentation.apply(source, target, request.seed)
         target.relabel(self.relabel)
-        return _View(request.points, image, target.values, number)
+        images = [image] * len(request.points)
+        # A class holds for the whole image, and a teacher errs more on a changed one.
+        if self.data.unlabelled and self.spec.task == "classification" and len(images) > 1:
+            images[-1] = np.asarray(source)
+        return _View(request.points, images, target.values, number)
 
     def _target(self, index: int) -> ClassTarget:
         """A mask has the size of the source."""

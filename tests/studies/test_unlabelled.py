@@ -12,7 +12,11 @@ from safetensors.torch import load_file
 
 from tests.adapters.models import KINDS, Tint, frames, words
 from tests.support import pillow_jpeg, results, summary, vcm, weights_in
+from vcm_lightning.datamodules import Augmentation, ClassificationData
+from vcm_lightning.models.batch import Request
 from vcm_lightning.networks.cnn3 import Cnn3
+from vcm_lightning.pipelines import PRISTINE
+from vcm_lightning.tasks import Classification
 
 MODELS = "tests.studies.test_unlabelled"
 
@@ -263,3 +267,12 @@ def test_hidden_labels_still_keep_a_models_training_images_out_of_the_test(
     vcm("study sweep --dry_run", *options, "--out", tmp_path / "seen").succeeded()
     vcm(TUNE, "--reference pristine", *options, "--out", tmp_path / "hidden").succeeded()
     assert in_split(tmp_path / "hidden", defects) == in_split(tmp_path / "seen", defects)
+
+
+def test_a_classifiers_teacher_sees_the_image_without_augmentation(defects, trained):
+    task = Classification(weights=trained)
+    data = ClassificationData(defects, reference="pristine", augmentation=Augmentation(zoom=(2, 2)))
+    data.follow(task)
+    batch = data.dataset(task.options.resolve(data.catalogue).spec)[Request(0, (PRISTINE,) * 2, 1)]
+    source = np.asarray(Image.open(data.catalogue.listing.samples[0].path))
+    assert [np.array_equal(version[0, ..., 0], source) for version in batch.images] == [False, True]
