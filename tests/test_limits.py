@@ -73,7 +73,8 @@ def test_a_studys_yaml_as_notepad_saves_it(tmp_path, monkeypatch, words):
     text = "\ufeffstudy: sweep\r\ndata: Käfer\r\nout: 2024-05-06\r\nseeds: &n [1]\r\nepochs: 2\r\n"
     (tmp_path / "a.yaml").write_bytes(text.encode())
     runs = []
-    monkeypatch.setattr(study, "import_for_good", lambda _: SimpleNamespace(run_study=runs.append))
+    engine = SimpleNamespace(run_study=runs.append, identify_model=lambda options: None)
+    monkeypatch.setattr(study, "import_for_good", lambda _: engine)
     words = [word.replace("FILE", str(tmp_path / "a.yaml")) for word in words]
     study.study([*words, "--epochs", "3"])
     assert [(o.data, o.out, o.epochs) for o in (run.options for run in runs)] == [
@@ -109,7 +110,7 @@ def test_a_bundle_of_version_1_opens(bundle):
 
 
 def test_neither_end_takes_a_stream_above_the_limit(bundle, monkeypatch, capsys):
-    monkeypatch.setattr(ends, "_load_model", lambda *_: None)
+    monkeypatch.setattr(ends, "load_model", lambda *_: None)
     with (bundle / "huge.jpg").open("wb") as file:
         file.truncate(501 * 10**6)
     assert main(["decode", str(bundle), str(bundle / "huge.jpg")]) == 1

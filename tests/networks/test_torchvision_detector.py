@@ -10,6 +10,7 @@ from torchvision.models.detection import fasterrcnn_resnet50_fpn
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import PixelRule
+from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.models.options import ModelOptions
 from vcm_lightning.networks import hub
 from vcm_lightning.networks.detection import torchvision_detector
@@ -24,7 +25,7 @@ def data(*classes):
     return SimpleNamespace(
         listing=SimpleNamespace(classes=classes),
         rule=PixelRule(),
-        resize_crop=SimpleNamespace(size=lambda size: size),
+        resize_crop=ResizeCrop(),
         sizes=[(71, 50)],
     )
 
