@@ -35,7 +35,7 @@ def timed(command: Command, scratch: Path) -> Run:
         done = subprocess.run(
             arguments, cwd=folder, env=environment, capture_output=True, text=True
         )
-    if done.returncode:
+    if done.returncode and "No setting" not in done.stderr:  # Random weights get no advice.
         sys.exit(f"{done.stderr}\nFailed: {' '.join(arguments[2:])}")
     seconds, gigabytes = json.loads((folder / "usage.json").read_text())
     return Run(seconds, gigabytes, done.stdout, done.stderr, folder)

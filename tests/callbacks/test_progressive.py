@@ -37,8 +37,9 @@ def whole(defects, trained, tmp_path_factory):
     return folder / "lightning_logs" / "version_0" / "checkpoints"
 
 
-@pytest.mark.parametrize("workers", [0, 2])
-@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    ("ranks", "workers"), [(1, 0), (1, 2), pytest.param(2, 0, marks=pytest.mark.slow), (2, 2)]
+)
 def test_what_the_workers_really_coded_fresh_and_resumed(
     defects, trained, tmp_path, ranks, workers
 ):

@@ -88,6 +88,7 @@ def test_resuming_gives_the_same_statistics(last, defects, trained, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_the_ranks_share_each_batchs_quality(defects, trained, tmp_path):
     witness = "--trainer.callbacks+=tests.support.Witness --trainer.callbacks.folder", tmp_path
     fit(defects, trained, tmp_path, "--trainer.devices 2", *witness, process=True).succeeded()

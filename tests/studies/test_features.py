@@ -109,6 +109,7 @@ def test_more_variants_extend_the_folder_and_one_is_tested(study, shapes, detect
     assert (len(variants["val"]), len(variants["test"])) == (2, 1)
 
 
+@pytest.mark.slow
 def test_sweep_and_finetune_take_a_detector(shapes, detector, tmp_path):
     options = "--task detection --procedures t3 --speed 3 --qualities [30,5]"
     vcm(

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import PurePath
 
+import pytest
 import torch
 
 from tests.support import ON_CPU, results, vcm, weights_in
@@ -48,6 +49,7 @@ def test_the_study_picks_up_what_its_commands_did(defects, tmp_path):
     assert results(out) == results(tmp_path / "direct")
 
 
+@pytest.mark.slow
 def test_two_torchrun_nodes_give_the_result_of_two_local_ranks(defects, trained, tmp_path):
     def fit(name):
         options = f"fit {ON_CPU} --config procedures/t3 --trainer.callbacks.speed 2".split()

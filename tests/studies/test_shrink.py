@@ -131,6 +131,7 @@ def test_segmentation_with_a_choice_of_colour_and_codec(scenes, tmp_path):
     assert right / (3 * 46 * 64) == pytest.approx(float(row["value"]), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_detection(shapes, detector, tmp_path):
     vcm(
         "study shrink --task detection --procedures shrink --qualities [30] --budgets 420",

@@ -36,6 +36,7 @@ def test_a_batch_script_tests_the_weights_that_it_names(defects, trained, monkey
     assert vcm(*command).rows() == outside
 
 
+@pytest.mark.slow
 def test_a_batch_script_of_one_task_starts_its_own_ranks(defects, tmp_path, monkeypatch):
     enter(monkeypatch, SLURM_NTASKS="1")
     witness = "--trainer.callbacks+=tests.support.Witness --trainer.callbacks.folder ."

@@ -80,6 +80,7 @@ def test_stored_pyramids_change_nothing(shapes, detector, tmp_path, monkeypatch)
     torch.testing.assert_close(fit("fresh"), cached, rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_ranks_train_a_bridge_and_test_it_as_one_does(shapes, detector, tmp_path):
     common = "--config procedures/emsfc --data.codec hevc --data.qualities [32]"
     ranks = "--trainer.devices 2"

@@ -44,6 +44,8 @@ class Jpeg(PillowCodec):
         subsampling: Literal["4:2:0", "4:4:4"] = "4:2:0",
         tables: list[list[int]] | None = None,
     ) -> None:
+        if not isinstance(compact, bool):
+            raise VcmError(f"compact: {compact!r} is neither true nor false")
         if subsampling not in ("4:2:0", "4:4:4"):
             raise VcmError(f"subsampling: {subsampling!r} is neither '4:2:0' nor '4:4:4'")
         if tables is not None and not _are_tables(tables):
