@@ -164,12 +164,12 @@ def light(bench: Bench) -> Iterator[Row]:
     timed((*VCM, "export", study, "--quality=30", "--out", bundle), bench.folder)
     for scale, path in enumerate(curves, 1):
         path.write_text("bpp,value\n" + "".join(f"{scale * n},{n / 9}\n" for n in range(1, 7)))
-    photograph = next(inputs.photographs(bench.folder / "one", "test", 1).rglob("*.jpg"))
+    image = next(data.rglob("*.jpg"))
     for work, command in {
         "`vcm --help`": ["--help"],
         "`vcm bdrate`": ["bdrate", *curves],
         "`vcm recommend`": ["recommend", study],
-        "`vcm encode`, one image as JPEG": ["encode", bundle, photograph, "--out", "sent"],
+        "`vcm encode`, one image as JPEG": ["encode", bundle, image, "--out", "sent"],
     }.items():
         log = timed(("-X", "importtime", *VCM, *command), bench.folder).err
         heavy = "torch" in (line.rpartition("|")[2].strip() for line in log.splitlines())
