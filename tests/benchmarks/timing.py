@@ -35,7 +35,8 @@ def timed(command: Command, scratch: Path) -> Run:
         done = subprocess.run(
             arguments, cwd=folder, env=environment, capture_output=True, text=True
         )
-    if done.returncode and "No setting" not in done.stderr:  # Random weights get no advice.
+    no_advice = "recommend" in command and "No setting" in done.stderr  # For random weights.
+    if done.returncode and not no_advice:
         sys.exit(f"{done.stderr}\nFailed: {' '.join(arguments[2:])}")
     seconds, gigabytes = json.loads((folder / "usage.json").read_text())
     return Run(seconds, gigabytes, done.stdout, done.stderr, folder)

@@ -23,7 +23,7 @@ def timm_network(name: str, pretrained: bool, **options: Any) -> Any:
     published: Any = pretrained and timm.get_pretrained_cfg(name)
     if published and published.hf_hub_id:
         # Each step of a study loads them, and none should depend on the hub being there.
-        if isinstance(cached := try_to_load_from_cache(published.hf_hub_id, _FILES[0]), str):
+        if cached := cached_file(published.hf_hub_id, _FILES[0]):
             options["pretrained_cfg_overlay"] = {"state_dict": load_file(cached)}
         else:
             ask_once(published.hf_hub_id, _FILES)
@@ -48,8 +48,14 @@ def download_checkpoint(url: str) -> dict[str, Any]:
     return load_checkpoint(path)
 
 
+def cached_file(repository: str, name: str) -> Path | None:
+    """The hub's cache also has a mark for a file that it knows to be absent."""
+    found = try_to_load_from_cache(repository, name)
+    return Path(found) if isinstance(found, str) else None
+
+
 def ask_once(repository: str, files: tuple[str, ...]) -> None:
     """A download would keep trying an unreachable hub for many minutes."""
-    if not any(isinstance(try_to_load_from_cache(repository, file), str) for file in files):
+    if not any(cached_file(repository, file) for file in files):
         with suppress(EntryNotFoundError):
             get_hf_file_metadata(hf_hub_url(repository, files[0]), timeout=SECONDS_TO_ANSWER)

@@ -53,14 +53,15 @@ def describe(
         ]
     sizes = outcome.bits / 8
     change = sizes.sum() / sources.sum() - 1
-    whose = f" for {_model(study, reference)}" * (not is_reference)
+    other_model = None if is_reference else _model(study, reference)
     doubt = doubt_of_model(bounds)
-    against = f"{percent(float(pristine.score(metric)))}{whose} on pristine images"
     if metric == AGREEMENT:
-        measured += f" with the answers{whose.replace('for', 'of', 1)} on pristine images."
+        whose = f" of {other_model}" if other_model else ""
+        measured += f" with the answers{whose} on pristine images."
         loss = f"Up to {most_loss:g} points of it may be lost. {WHAT_AGREEMENT_HIDES}"
     else:
-        measured += f", against {against}."
+        whose = f" for {other_model}" if other_model else ""
+        measured += f", against {percent(float(pristine.score(metric)))}{whose} on pristine images."
         loss = f"The true loss may be as high as {most_loss:g} points."
     return [
         f"Use {study.describe(result.point)} with {model}, for {images}.",

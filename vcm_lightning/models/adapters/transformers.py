@@ -9,7 +9,6 @@ from typing import Any, Literal
 
 import numpy as np
 import torch
-from huggingface_hub import try_to_load_from_cache
 from torch import Tensor, nn
 from torchvision.ops import box_convert
 
@@ -24,7 +23,7 @@ from vcm_lightning.models.adapters.base import (
     distinct,
 )
 from vcm_lightning.models.base import Classifier, Labeller, Model, Segmenter
-from vcm_lightning.networks.hub import ask_once
+from vcm_lightning.networks.hub import ask_once, cached_file
 from vcm_lightning.predictors.spec import ModelSpec
 from vcm_lightning.system.files import is_folder
 
@@ -164,9 +163,9 @@ def _source(network: str) -> str:
     """A finished download is read as a folder, so that no later step depends on the hub."""
     if is_folder(Path(network)):
         return network
-    cached = [try_to_load_from_cache(network, name) for name in _FILES]
-    if all(isinstance(path, str) for path in cached):
-        return str(Path(str(cached[0])).parent)
+    config, *others = (cached_file(network, name) for name in _FILES)
+    if config and all(others):
+        return str(config.parent)
     ask_once(network, _FILES)
     return network
 
