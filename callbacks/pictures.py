@@ -5,7 +5,7 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 
 from vcm_lightning.callbacks.run import run_folder, task_of
-from vcm_lightning.datamodules import data_of
+from vcm_lightning.datamodules import VideoData, data_of
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.imaging.drawing import captioned, grid, tile
@@ -35,7 +35,7 @@ class Pictures(Callback):
 
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         path = run_folder(trainer) / "test.png"
-        if trainer.is_global_zero:
+        if trainer.is_global_zero and not isinstance(data_of(trainer), VideoData):
             write_bytes(path, png_bytes(self._show(trainer, pl_module, "test")), durable=False)
 
     @torch.no_grad()

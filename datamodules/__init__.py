@@ -3,6 +3,7 @@
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.coded import CodedDataModule, data_of
 from vcm_lightning.datamodules.tasks import ClassificationData, DetectionData, SegmentationData
+from vcm_lightning.datamodules.video import VideoData
 
 __all__ = [
     "Augmentation",
@@ -10,5 +11,6 @@ __all__ = [
     "CodedDataModule",
     "DetectionData",
     "SegmentationData",
+    "VideoData",
     "data_of",
 ]

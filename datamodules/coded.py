@@ -13,6 +13,7 @@ from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
 from vcm_lightning.codecs import Codec, create_codec
+from vcm_lightning.codecs.base import Encoder
 from vcm_lightning.compat.lightning import position_in_fit
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.dataset import CodedDataset
@@ -118,7 +119,7 @@ class CodedDataModule(LightningDataModule):
         self.augmentation = augmentation or self.default_augmentation
         self.batch_size = self.default_batch_size if batch_size is None else batch_size
         self.workers = workers
-        self.reader = reader or type(self).default_reader()
+        self.reader = reader or self.default_reader()  # type: ignore[misc]
         self.send_size = (send_size, send_size) if isinstance(send_size, int) else send_size
         self.group_by, self.grey, self.levels = group_by, grey, (white, black)
         self.fingerprint, self.split, self.most_evaluated = fingerprint, split, batch_size
@@ -136,7 +137,7 @@ class CodedDataModule(LightningDataModule):
 
     def setup(self, stage: str) -> None:
         for point in self.evaluated:  # A missing encoder is reported now, not from a worker.
-            point.codec_or(self.codec).describe()
+            self.encoder_of(point).describe()
         self._predicting = stage == "predict"
         if self.trainer and self.trainer.lightning_module:
             self.follow(self.trainer.lightning_module)
@@ -144,6 +145,9 @@ class CodedDataModule(LightningDataModule):
             needed = {"fit": ("train", "val"), "validate": ("val",), "test": ("test",)}[stage]
             for split in needed:
                 self.catalogue.require(split)  # type: ignore[arg-type]
+
+    def encoder_of(self, point: OperatingPoint) -> Encoder:
+        return point.codec_or(self.codec)
 
     def follow(self, task: Any) -> None:
         """Takes the model's crop and classes, and the splits that its weights were trained on."""

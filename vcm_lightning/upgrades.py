@@ -65,7 +65,7 @@ def checkpoint(content: Content, path: Path) -> Content:
         if re.fullmatch(r"n\d{8}", ours["card"]["classes"][0]):  # ImageNet had one crop.
             ours["card"]["resize_crop"] = {"short_side": 256, "centre_crop": 224}
         if ours.get("statistics") and exists(labels):
-            stored = read_json(labels, 2)
+            stored = read_json(labels, 3)
             points = _points(stored.get("rungs", []))
             if stored.get("searched"):  # The run has been resumed since.
                 points = msgspec.convert(stored["points"][1:], list[OperatingPoint])

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -15,7 +16,7 @@ from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.results import add_choice_arguments, advisor_for
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import STREAM_MEGABYTES
-from vcm_lightning.deploy.outputs import Outputs, expand
+from vcm_lightning.deploy.outputs import Outputs, expand, expand_clips
 from vcm_lightning.errors import VcmError, report
 from vcm_lightning.predictors.answers import as_json
 from vcm_lightning.system.files import read_bytes
@@ -40,18 +41,19 @@ def export(options: list[str]) -> None:
 
 
 def encode(options: list[str]) -> int:
-    parser = _files_parser("encode", "Images, or folders of them.")
+    parser = _files_parser("encode", "Images or video files, or folders of them.")
     parser.add_argument("--out", type=str, required=True, help="The folder for the bitstreams.")
     _add_sender_arguments(parser)
     args = parser.parse_args(options)
     sender = Sender(args.bundle, **args.codec_settings)
-    inputs = expand(args.files)
-    outputs = Outputs(Path(args.out), inputs, args.overwrite)
-
     if isinstance(sys.stdout, TextIOWrapper):  # Names are printed as the file system has them.
         sys.stdout.reconfigure(
             encoding=sys.getfilesystemencoding(), errors=sys.getfilesystemencodeerrors()
         )
+    if sender.bundle.sender.video:
+        return _encode_clips(sender, args.files, Path(args.out), args.overwrite)
+    inputs = expand(args.files)
+    outputs = Outputs(Path(args.out), inputs, args.overwrite)
     pool = ThreadPoolExecutor(cores_each())
     streams = {path: pool.submit(sender.encode, path) for path in inputs}
 
@@ -62,6 +64,23 @@ def encode(options: list[str]) -> int:
         return _each(list(inputs), send)
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def _encode_clips(sender: Sender, names: list[str], folder: Path, overwrite: bool) -> int:
+    clips = expand_clips(names, sender.bundle.sender.frame_rates[0])
+    outputs = Outputs(folder, {path: place for path, (_, place) in clips.items()}, overwrite)
+
+    def send(path: Path) -> None:
+        partial_file = folder / f".{uuid.uuid4().hex}.partial"
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            with partial_file.open("wb") as file:
+                sender.write(clips[path][0], file)
+            print(outputs.save(path, (sender.pipeline or path).suffix, partial_file))
+        finally:
+            partial_file.unlink(missing_ok=True)
+
+    return _each(list(clips), send)
 
 
 def decode(options: list[str]) -> int:
@@ -84,13 +103,39 @@ def decode(options: list[str]) -> int:
         prediction = as_json(receiver.bundle.spec, labels, partial(outputs.save, path))
         print(json.dumps({"file": str(path), "prediction": prediction}))
 
-    return _each(list(inputs), receive)
+    def receive_clip(path: Path) -> None:
+        def save(frame: int, suffix: str, content: bytes) -> str:
+            return outputs.save(path, f".{frame:06}{suffix}", content)
+
+        for frame, labels in enumerate(receiver.labels_of_frames(path)):
+            prediction = as_json(receiver.bundle.spec, labels, partial(save, frame))
+            print(json.dumps({"file": str(path), "frame": frame, "prediction": prediction}))
+
+    return _each(list(inputs), receive_clip if receiver.bundle.sender.video else receive)
+
+
+def recipe(options: list[str]) -> None:
+    parser = parser_for("recipe")
+    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    parser.add_argument(
+        "--tool",
+        type=Literal["ffmpeg", "gstreamer", "cjpeg"] | None,
+        help='Print a command that reads "$1" and writes "$2", in place of a camera\'s settings.',
+    )
+    args = parser.parse_args(options)
+
+    from vcm_lightning.deploy.recipes import recipe_for
+
+    text, notes = recipe_for(Path(args.bundle), args.tool)
+    print(text)
+    for note in notes:
+        print(note, file=sys.stderr if args.tool else sys.stdout)
 
 
 def check(options: list[str]) -> int:
     parser = parser_for("check")
     parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
-    parser.add_argument("data", type=str, help="A folder of new images, with or without labels.")
+    parser.add_argument("data", type=str, help="New images or footage, with or without labels.")
     parser.add_argument(
         "--reference",
         type=Literal["labels", "pristine"] | None,

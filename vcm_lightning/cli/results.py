@@ -39,10 +39,11 @@ def report(options: list[str]) -> None:
     from vcm_lightning.reports.publish import publish
     from vcm_lightning.results.folder import StudyFolder
     from vcm_lightning.studies.engine.study import Study
-    from vcm_lightning.studies.registry import STUDIES
+    from vcm_lightning.studies.registry import ON_VIDEO, STUDIES
 
     study = StudyFolder(Path(args.study))
-    print(publish(study, STUDIES.get(study.settings.study, Study).report))
+    kinds = ON_VIDEO if study.manifest.data.video else STUDIES
+    print(publish(study, kinds.get(study.settings.study, Study).report))
 
 
 def recommend(options: list[str]) -> None:

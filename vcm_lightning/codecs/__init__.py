@@ -3,6 +3,7 @@
 from typing import Any
 
 from vcm_lightning.codecs.base import Codec, QualityScale
+from vcm_lightning.codecs.inter import X264, X265, SvtAv1, VideoEncoder, VvencVideo
 from vcm_lightning.codecs.jpeg import Jpeg
 from vcm_lightning.codecs.pillow import Avif, Jpeg2000, Webp
 from vcm_lightning.codecs.stream_cache import encode_all
@@ -15,6 +16,20 @@ CODECS: dict[str, type[Codec]] = {
     codec.name: codec for codec in (Jpeg, Jpeg2000, Webp, Avif, Avc, Hevc, Vvc)
 }
 """The codecs for images, among which users choose."""
+
+
+VIDEO_ENCODERS: dict[str, type[VideoEncoder]] = {
+    kind.name: kind for kind in (X264, X265, SvtAv1, VvencVideo)
+}
+
+
+def create_video_encoder(name: str, **settings: Any) -> VideoEncoder:
+    if name not in VIDEO_ENCODERS:
+        raise VcmError(f"codec: for video, {name!r} is not one of {', '.join(VIDEO_ENCODERS)}")
+    try:
+        return VIDEO_ENCODERS[name](**settings)
+    except TypeError as error:
+        raise VcmError(f"codec_settings: {first_line(error)}") from error
 
 
 def codec_class(name: str) -> type[Codec]:
@@ -34,6 +49,7 @@ def create_codec(codec: str | Codec, **settings: Any) -> Codec:
 
 __all__ = [
     "CODECS",
+    "VIDEO_ENCODERS",
     "Avc",
     "Avif",
     "Codec",
@@ -46,5 +62,6 @@ __all__ = [
     "Webp",
     "codec_class",
     "create_codec",
+    "create_video_encoder",
     "encode_all",
 ]

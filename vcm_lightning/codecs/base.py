@@ -45,23 +45,44 @@ class QualityScale:
         return f"{quality} {self.unit}" if self.unit == "bits" else f"{self.unit} {quality}"
 
 
-class Codec(ABC):
+class Encoder(ABC):
+    """What codecs of images and encoders of video share."""
+
+    name: str
+    suffix: str
+    scale: QualityScale
+    local_settings: ClassVar[tuple[str, ...]] = ()
+    """Settings that name programs or files on this machine. A bundle never supplies them."""
+
+    def check_quality(self, quality: int) -> int:
+        low, high = sorted((self.scale.best, self.scale.worst))
+        if not low <= quality <= high:
+            raise VcmError(
+                f"quality {quality} is out of range: {self.name} takes "
+                f"{self.scale.unit} {low} to {high}"
+            )
+        return operator.index(quality)
+
+    def settings(self) -> dict[str, Any]:
+        """The constructor's arguments that rebuild this codec, as JSON values."""
+        return {}
+
+    @abstractmethod
+    def describe(self) -> str:
+        """The encoder, its version and its preset. Raises `VcmError` if it is not installed."""
+
+
+class Codec(Encoder):
     """Images to complete bitstreams and back.
 
     An image is a uint8 array, height × width for grey or height × width × 3 for RGB. A codec
     is picklable, safe to share between threads, and gives the same bytes for the same input.
     """
 
-    name: str
-    suffix: str
-    scale: QualityScale
     slow: bool = False
     """Whether encoding costs enough for its streams to be cached."""
     takes_frames: ClassVar[bool] = False
     """Whether it also codes 10-bit single-plane frames: uint16, height × width."""
-
-    local_settings: ClassVar[tuple[str, ...]] = ()
-    """Settings that name programs or files on this machine. A bundle never supplies them."""
 
     note_opening: bytes = b"size"
     """Put at `note_place`, it makes other decoders skip the two bytes that follow."""
@@ -81,15 +102,6 @@ class Codec(ABC):
         A codec overrides this if images cost less together.
         """
         return enumerate(self.encode(image, quality) for image, quality in jobs)
-
-    def check_quality(self, quality: int) -> int:
-        low, high = sorted((self.scale.best, self.scale.worst))
-        if not low <= quality <= high:
-            raise VcmError(
-                f"quality {quality} is out of range: {self.name} takes "
-                f"{self.scale.unit} {low} to {high}"
-            )
-        return operator.index(quality)
 
     def decode_resized(self, stream: bytes, planes: int, size: tuple[int, int]) -> NDArray:
         """The image as grey (1) or RGB (3), at this (width, height)."""
@@ -117,10 +129,6 @@ class Codec(ABC):
         """The part of the stream that is parameter sets, for codecs that have them."""
         return None
 
-    def settings(self) -> dict[str, Any]:
-        """The constructor's arguments that rebuild this codec, as JSON values."""
-        return {}
-
     def _check_image(self, image: NDArray) -> None:
         is_image = image.dtype == np.uint8 and (image.ndim == 2 or image.shape[2:] == (3,))
         is_frame = self.takes_frames and image.dtype == np.uint16 and image.ndim == 2
@@ -144,7 +152,3 @@ class Codec(ABC):
     @abstractmethod
     def decode(self, stream: bytes) -> NDArray:
         """The image, in the shape that was encoded. Raises `VcmError` on a damaged stream."""
-
-    @abstractmethod
-    def describe(self) -> str:
-        """The encoder, its version and its preset. Raises `VcmError` if it is not installed."""

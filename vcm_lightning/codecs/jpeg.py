@@ -59,9 +59,13 @@ class Jpeg(PillowCodec):
     def note_place(self, stream: bytes) -> int:
         return len(stream) - 2  # Before the marker that ends the image.
 
-    def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+    def steps(self, quality: int, planes: int) -> NDArray[np.int64]:
+        """Planes × 64: the quantisation tables that it writes."""
         blank = np.zeros((8, 8, 3) if planes == 3 else (8, 8), np.uint8)
-        ours, theirs = _steps_in(self.encode(blank, quality)), _steps_in(stream)[:planes]
+        return _steps_in(self.encode(blank, quality))
+
+    def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+        ours, theirs = self.steps(quality, planes), _steps_in(stream)[:planes]
         if len(theirs) < planes or np.abs(np.log(theirs / ours)).mean() > _MOST_CHANGE_OF_STEPS:
             raise VcmError(
                 "its quantisation tables are not this bundle's, so another sender made it"

@@ -54,11 +54,11 @@ class X26xCodec(VideoCodec):
             ) from error
 
     def describe(self) -> str:
-        return f"{_version(type(self))}, preset {self.preset}"
+        return f"{library_version(type(self))}, preset {self.preset}"
 
 
 @cache
-def _version(kind: type[X26xCodec]) -> str:
+def library_version(kind: type[X26xCodec]) -> str:
     import av
 
     stream = kind()._encode_planes(BLANK, 32)

@@ -10,6 +10,7 @@ from vcm_lightning.imaging.sizes import representative
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.catalogue import Catalogue
+    from vcm_lightning.datasets.video.footage import Footage
 
 _CLASSES_NAMED = 12
 _SPLIT_RULES = {
@@ -17,6 +18,22 @@ _SPLIT_RULES = {
     "random": "The held-out images are drawn at random.",
     "independent": "The held-out images are drawn at random, with no search for look-alikes.",
 }
+
+
+class VideoFacts(Struct):
+    """`rates` are the clips' distinct frame rates, and `seconds` the length of each split."""
+
+    clips: int
+    rates: list[float]
+    seconds: dict[str, float]
+
+    @classmethod
+    def of(cls, data: Footage) -> VideoFacts:
+        seconds = {
+            str(split): float(data.timeline[own, 2].sum()) for split, own in data.splits.items()
+        }
+        longest_first = sorted(data.surveys, key=lambda survey: -survey.frames)
+        return cls(len(data.surveys), list(dict.fromkeys(s.fps for s in longest_first)), seconds)
 
 
 class DataFacts(Struct):
@@ -40,6 +57,7 @@ class DataFacts(Struct):
     leak_example: str | None = None
     verified: bool = False
     unlabelled: bool = False
+    video: VideoFacts | None = None
 
     @classmethod
     def of(cls, data: Catalogue) -> DataFacts:
@@ -61,12 +79,16 @@ class DataFacts(Struct):
             leak_example=data.names[leaks[0]] if len(leaks) else None,
             verified=any(getattr(sample.label, "verified", None) for sample in listing.samples),
             unlabelled=data.unlabelled,
+            video=VideoFacts.of(data) if hasattr(data, "timeline") else None,  # type: ignore[arg-type]
         )
 
     @property
     def images(self) -> str:
         """Those that a study's figures hold for."""
         sizes = " to ".join(dict.fromkeys(f"{width}×{height}" for width, height in self.sent_sizes))
+        if self.video:
+            rates = dict.fromkeys(f"{end(self.video.rates):.4g}" for end in (min, max))
+            return f"video of {sizes} pixels at {' to '.join(rates)} frames a second"
         return f"{'grey' if self.grey else 'colour'} images of {sizes} pixels"
 
     def notes(self) -> list[str]:
@@ -79,8 +101,13 @@ class DataFacts(Struct):
             named and f"Classes: {named}{f' and {rest:,} more' * bool(rest)}.",
             self.unlabelled
             and "No labels are used: the reference is the model's answer on each pristine image.",
-            self.split_rule and _SPLIT_RULES[self.split_rule],
-            self.groups not in (None, sum(self.splits.values()))
+            self.video
+            and f"They are the frames of {self.video.clips:,} clip{'s' * (self.video.clips != 1)}, "
+            f"divided by time: {self.video.seconds['val']:,.0f} s to choose settings on, and "
+            f"{self.video.seconds['test']:,.0f} s to test them.",
+            not self.video and self.split_rule and _SPLIT_RULES[self.split_rule],
+            not self.video
+            and self.groups not in (None, sum(self.splits.values()))
             and f"Copies, look-alikes and group_by join them into {self.groups:,} groups.",
             self.white
             and f"Deep images are brought to 8 bits with {black}{self.white:g} as white.",

@@ -18,8 +18,9 @@ from vcm_lightning.pipelines import OperatingPoint, Pipeline, create_pipeline
 from vcm_lightning.predictors.base import Predictor
 from vcm_lightning.predictors.spec import ModelSpec
 from vcm_lightning.system.files import is_file, read_record, write_record
+from vcm_lightning.video.settings import Positive, VideoSettings
 
-FORMAT_VERSION, MOST_MEGABYTES = 3, 10
+FORMAT_VERSION, MOST_MEGABYTES = 4, 10
 MANIFEST, SAFETENSORS, ONNX = "bundle.json", "weights.safetensors", "model.onnx"
 TRANSFORMERS = "model"
 """The folder that `from_pretrained` takes."""
@@ -27,10 +28,14 @@ REFERENCE = "reference.safetensors"
 """The weights that the promise is measured against, if they are not those that receive."""
 SOURCE = "source"
 """In place of a codec: the source files are sent as they are."""
+_RATE_TOLERANCE = 1.3  # Phones vary theirs.
 
 
 class SenderSpec(Struct):
-    """`sizes` are those at which the study's images entered the codec, if they are known."""
+    """`sizes` are those at which the study's images entered the codec, if they are known.
+
+    A sender of clips has `video`, and the `frame_rates` of the study's.
+    """
 
     codec: str
     codec_settings: dict[str, Any]
@@ -40,11 +45,28 @@ class SenderSpec(Struct):
     sizes: list[tuple[Side, Side]] | None = None
     scale: float = 1.0
     grey: bool = False
+    video: VideoSettings | None = None
+    frame_rates: list[Positive] = []
 
     def __post_init__(self) -> None:
         """Settings that name programs stay blank, in a bundle that is written or read."""
-        local = () if self.codec == SOURCE else codec_class(self.codec).local_settings
+        local = self.local_settings
         self.codec_settings = {k: None if k in local else v for k, v in self.codec_settings.items()}
+        if self.video and not (self.frame_rates and self.sizes):
+            raise VcmError("a sender of video needs sizes and frame_rates")
+
+    @property
+    def local_settings(self) -> tuple[str, ...]:
+        return () if self.codec == SOURCE or self.video else codec_class(self.codec).local_settings
+
+    def point(self, local: dict[str, Any] | None = None) -> OperatingPoint:
+        settings = self.codec_settings | (local or {})
+        return OperatingPoint(self.codec, self.quality, settings, self.scale, self.grey, self.video)
+
+    def knows_rate(self, fps: float) -> bool:
+        return any(
+            abs(math.log(fps / seen)) <= math.log(_RATE_TOLERANCE) for seen in self.frame_rates
+        )
 
     def check_size(self, size: Size) -> None:
         if self.sizes and not is_among(size, self.sizes):
@@ -78,10 +100,8 @@ class Bundle(Struct):
         sender = self.sender
         if sender.codec == SOURCE:
             return None
-        needed = sender.codec_settings.keys() & codec_class(sender.codec).local_settings
+        needed = sender.codec_settings.keys() & sender.local_settings
         if local is not None and local.keys() != needed:
             names = " and ".join(sorted(needed)) or "nothing"
             raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
-        settings = sender.codec_settings | (local or {})
-        point = OperatingPoint(sender.codec, sender.quality, settings, sender.scale, sender.grey)
-        return create_pipeline(point, self.spec, sender.pixels.planes, load_model)
+        return create_pipeline(sender.point(local), self.spec, sender.pixels.planes, load_model)

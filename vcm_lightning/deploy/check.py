@@ -1,33 +1,48 @@
 """Whether a bundle keeps its promise on new images. They take the real sender and receiver."""
 
-from collections.abc import Callable
-from functools import partial
+from collections import defaultdict
+from collections.abc import Iterator
+from io import BytesIO
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from vcm_lightning.datasets.catalogue import Catalogue, build_catalogue
-from vcm_lightning.datasets.listing import IGNORE, Mask, Reader, Reference
+from vcm_lightning.datasets.listing import Reader, Reference
 from vcm_lightning.datasets.sequences import sequences
 from vcm_lightning.datasets.unlabelled import ModelFacts, list_images
+from vcm_lightning.datasets.video.footage import Footage, build_footage
+from vcm_lightning.datasets.video.parts import Part
 from vcm_lightning.deploy.bundle import REFERENCE
 from vcm_lightning.deploy.ends import Receiver, Sender, as_measured, load_model
 from vcm_lightning.errors import VcmError, report
-from vcm_lightning.imaging.images import read_image, resize_labels, size_of
-from vcm_lightning.metrics.agreement import USUAL_THRESHOLD, compare_boxes, compare_labels
-from vcm_lightning.metrics.detections import DetectionOutcome
+from vcm_lightning.imaging.images import read_image, size_of
+from vcm_lightning.metrics.agreement import USUAL_THRESHOLD
+from vcm_lightning.metrics.judge import Judge
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import AGREEMENT, SCORINGS, TITLES
 from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.predictors.base import SplitPredictor
 from vcm_lightning.results.advice_text import too_little_to_compare
 from vcm_lightning.results.bounds import LossBounds
-from vcm_lightning.results.resampling import blocks_of
-from vcm_lightning.results.wording import in_points, percent
+from vcm_lightning.results.resampling import blocks_of, stretches_of
+from vcm_lightning.results.wording import duration, in_points, kbps, percent
 from vcm_lightning.system.files import damage_named, exists
+from vcm_lightning.video.clips import pixels_of
+
+
+class _Sent(NamedTuple):
+    """An image or a frame, the size at which the model saw it, and both answers."""
+
+    image: int
+    size: tuple[int, int]
+    bytes: float
+    pristine: NDArray
+    answer: NDArray
 
 
 class Check:
@@ -44,34 +59,48 @@ class Check:
             self.limit = None if measured.get("max_drop") is None else float(measured["max_drop"])
             self.threshold = float(measured.get("threshold") or USUAL_THRESHOLD)
             self.study_bytes = measured["bits"] / 8 / measured["images"]
+            self.study_kbps = float(measured.get("kbps", 0))
             self.study_score = float(measured.get("pristine", measured["metrics"])[self.metric])
 
     def run(self, root: Path, reader: Reader, reference: Reference | None) -> tuple[str, bool]:
         """What was found in words, and whether the promise is clearly broken."""
-        listing = list_images(root, reader, ModelFacts(self.spec.classes), reference)
-        data = build_catalogue(root, listing)
-        order = self.spec.outputs_for(listing.classes)
-        if None in order:
-            raise VcmError(
-                f"{root}: the bundle has no class {listing.classes[order.index(None)]!r}"
-            )
-        judges = {AGREEMENT: _Judge(self, data, None)}
+        data = self._catalogue(root, reader, reference)
+        if None in (order := self.spec.outputs_for(data.listing.classes)):
+            unknown = data.listing.classes[order.index(None)]
+            raise VcmError(f"{root}: the bundle has no class {unknown!r}")
+        judges = {AGREEMENT: Judge(data, self.spec, self.threshold, labels=False)}
         if not data.unlabelled:
             metric = self.guard if self.metric == AGREEMENT else self.metric
-            judges[metric] = _Judge(self, data, np.array([*order, IGNORE]))
-        sent = self._send(data, list(judges.values()))
-        images, sizes = np.array(list(sent)), list(sent.values())
-        groups = data.groups[images], blocks_of(images, data.groups, sequences(data.names))
-        found = {
-            name: (LossBounds(judge.outcome(0, images), name, *groups), judge.outcome(1, images))
-            for name, judge in judges.items()
-        }
-        lines = [
-            f"{len(sizes):,} images take {np.mean(sizes):,.0f} bytes on average, "
-            f"against {self.study_bytes:,.0f} in the study."
-        ]
-        if refused := len(data.names) - len(sent):
-            lines.append(f"The sender refuses {refused:,} more.")
+            judges[metric] = Judge(data, self.spec, self.threshold, labels=True)
+        rows, sizes = defaultdict(list), {}
+        for sent in self._clips(data) if isinstance(data, Footage) else self._images(data):
+            sizes[sent.image] = sent.bytes
+            for (name, judge), coded in product(judges.items(), (False, True)):
+                answer = sent.answer if coded else sent.pristine
+                rows[name, coded].append(judge.rows(sent.image, sent.size, answer, sent.pristine))
+        if not sizes:
+            raise VcmError(f"{root}: the bundle's sender takes none of its images")
+        images, mean = np.array(list(sizes)), np.mean(list(sizes.values()))
+        found = {}
+        for name, judge in judges.items():
+            both = [judge.outcome(PRISTINE, images, images, rows[name, c]) for c in (False, True)]
+            found[name] = _bounds(data, name, *both), both[1]
+        if isinstance(data, Footage):
+            seconds = data.timeline[images, 2]
+            rate = kbps(mean * 8 / seconds.mean() / 1000)
+            lines = [
+                f"{duration(seconds.sum())} of footage take {rate}, "
+                f"against {kbps(self.study_kbps)} in the study."
+            ]
+        else:
+            lines = [
+                f"{len(sizes):,} images take {mean:,.0f} bytes on average, "
+                f"against {self.study_bytes:,.0f} in the study."
+            ]
+        if refused := len(data.names) - len(sizes):
+            lines.append(
+                f"The sender refuses {refused:,} more{' frames' * isinstance(data, Footage)}."
+            )
         for name, (bounds, outcome) in found.items():
             score, pristine = (
                 percent(float(np.nan_to_num(o.score(name)))) for o in (outcome, bounds.reference)
@@ -81,9 +110,17 @@ class Check:
         verdict, broken = self._verdict(*found.get(self.metric, found[AGREEMENT]))
         return " ".join([*lines, verdict]), broken
 
-    def _send(self, data: Catalogue, judges: list[_Judge]) -> dict[int, int]:
-        """The bytes of each image that the sender takes. The others get a line each."""
-        sent, model = {}, self.reference
+    def _catalogue(self, root: Path, reader: Reader, reference: Reference | None) -> Catalogue:
+        sender, model = self.sender.bundle.sender, ModelFacts(self.spec.classes)
+        if sender.video:
+            return build_footage(
+                root, reader, self.spec.task, model, reference, sender.frame_rates[0]
+            )
+        return build_catalogue(root, list_images(root, reader, model, reference))
+
+    def _images(self, data: Catalogue) -> Iterator[_Sent]:
+        """Those that the sender takes. The others get a line each."""
+        model = self.reference
         samples = tqdm(data.listing.samples, "Checking", delay=2, leave=False, disable=None)
         for index, sample in enumerate(samples):
             try:
@@ -93,13 +130,22 @@ class Check:
                 continue
             pixels = as_measured(self.sender.bundle, read_image(sample.path))
             pristine = model.features(pixels) if isinstance(model, SplitPredictor) else pixels
-            answers = *model.predict([pristine]), self.receiver.labels(stream)
-            for judge in judges:
-                judge.add(index, size_of(pixels), *answers)
-            sent[index] = len(stream)
-        if not sent:
-            raise VcmError(f"{data.root}: the bundle's sender takes none of its images")
-        return sent
+            [right], answer = model.predict([pristine]), self.receiver.labels(stream)
+            yield _Sent(index, size_of(pixels), len(stream), right, answer)
+
+    def _clips(self, data: Footage) -> Iterator[_Sent]:
+        crop = self.sender.bundle.sender.resize_crop
+        for number, (source, survey) in enumerate(zip(data.sources, data.surveys, strict=True)):
+            try:
+                self.sender.write(source, file := BytesIO())
+            except VcmError as error:
+                report(error)
+                continue
+            indices, stream = data.frames_of(Part(number, 0, survey.frames)), file.getvalue()
+            each = indices, source.read().frames, self.receiver.labels_of_frames(stream)
+            for index, frame, answer in zip(*each, strict=False):
+                [right] = self.reference.predict([crop.apply(pixels_of(frame))])
+                yield _Sent(index, survey[2:4], len(stream) / survey.frames, right, answer)
 
     def _verdict(self, bounds: LossBounds, outcome: Outcome) -> tuple[str, bool]:
         if self.limit is None:
@@ -120,43 +166,12 @@ class Check:
         return f"{promise} is not clearly broken: the loss is {loss:.1f} ± {margin:.1f}.", False
 
 
-class _Judge:
-    """Collects the pristine and the coded answers. `order` numbers the labels, if they count."""
-
-    def __init__(self, check: Check, data: Catalogue, order: NDArray | None) -> None:
-        self.check, self.data, self.order = check, data, order
-        self.rows: tuple[list[NDArray], list[NDArray]] = [], []
-
-    def add(self, index: int, size: tuple[int, int], *answers: NDArray) -> None:
-        compare = self._comparison(index, size, answers[0])
-        for rows, answer in zip(self.rows, answers, strict=True):
-            rows.append(np.insert(compare(answer), 0, index, axis=1))
-
-    def outcome(self, version: int, images: NDArray) -> Outcome:
-        spec, rows = self.check.spec, np.concatenate(self.rows[version])
-        ones = np.ones_like(images)  # Only the answers count here.
-        rates = PRISTINE, images, ones, ones, ones
-        if self.order is None or spec.task != "detection":
-            reference = "pristine" if self.order is None else "labels"
-            return Outcome(spec.task, spec.classes, *rates, rows, reference=reference)
-        labels: list[Any] = [self.data.listing.samples[image].label for image in images]
-        return DetectionOutcome.judge(
-            spec.classes, *rates, rows, [x.relabelled(self.order) for x in labels]
+def _bounds(data: Catalogue, metric: str, pristine: Outcome, coded: Outcome) -> LossBounds:
+    images = pristine.images
+    if isinstance(data, Footage):
+        blocks = stretches_of(
+            data.timeline[images], lambda w: pristine.score(metric, w) - coded.score(metric, w)
         )
-
-    def _comparison(
-        self, index: int, size: tuple[int, int], pristine: NDArray
-    ) -> Callable[[NDArray], NDArray]:
-        listing, boxes = self.data.listing, self.check.spec.task == "detection"
-        label = listing.samples[index].label
-        if self.order is None:
-            by_boxes = partial(compare_boxes, pristine, threshold=self.check.threshold)
-            return by_boxes if boxes else partial(compare_labels, pristine)
-        if boxes:
-            return lambda rows: (
-                rows * np.r_[np.tile(np.divide(self.data.sizes[index], size), 2), 1, 1]
-            )
-        if isinstance(label, Mask) and listing.read_mask:
-            truth = self.order[listing.read_mask(label.path)]
-            return lambda mask: compare_labels(truth, resize_labels(mask, label.size))
-        return partial(compare_labels, self.order[label])  # type: ignore[index]
+    else:
+        blocks = blocks_of(images, data.groups, sequences(data.names))
+    return LossBounds(pristine, metric, data.groups[images], blocks)

@@ -1,21 +1,27 @@
 """The sender and the receiver. They take the same path as the study's test, step for step."""
 
-from collections.abc import Iterator
+import shutil
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from io import BytesIO
+from itertools import islice
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, TRANSFORMERS, Bundle
+from vcm_lightning.datasets.video.sources import Source
+from vcm_lightning.deploy import clips
+from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, TRANSFORMERS, Bundle, SenderSpec
 from vcm_lightning.errors import VcmError, is_out_of_memory
 from vcm_lightning.features import Features
 from vcm_lightning.imaging.images import Pixels, Received, read_image, resize, size_of
 from vcm_lightning.imaging.sizes import is_among, shrinks_to
+from vcm_lightning.pipelines import VideoPipeline
 from vcm_lightning.predictors.answers import as_json
 from vcm_lightning.predictors.base import Predictor
 from vcm_lightning.predictors.spec import (
@@ -25,9 +31,12 @@ from vcm_lightning.predictors.spec import (
     is_transformers,
 )
 from vcm_lightning.system.files import is_file, read_bytes
+from vcm_lightning.system.hardware import read_ahead
+from vcm_lightning.video.clips import from_arrays
 
 STREAM_MEGABYTES = 500
 """23 bits for each pixel of the largest image."""
+Video = str | PathLike[str] | bytes | Iterable[bytes]
 
 
 class Sender:
@@ -41,7 +50,15 @@ class Sender:
             self.pipeline.codec.describe()  # A missing encoder is reported now, and once.
 
     def encode(self, image: str | PathLike[str] | NDArray) -> bytes:
-        """The file to send, from an image file or from an array of grey or RGB pixels."""
+        """The file to send, from an image file or from an array of grey or RGB pixels.
+
+        A sender of video takes a video file.
+        """
+        if self.bundle.sender.video:
+            if not isinstance(image, str | PathLike):
+                raise VcmError("this bundle sends video: give `send` the frames")
+            self.write(image, file := BytesIO())
+            return file.getvalue()
         source = Path(image) if isinstance(image, str | PathLike) else "the image"
         with _within_memory(source):
             values = read_image(source) if isinstance(source, Path) else np.asarray(image)
@@ -49,6 +66,30 @@ class Sender:
                 return _within_limit(self._encode(as_measured(self.bundle, values), source))
             except VcmError as error:
                 raise VcmError(f"{source}: {error}") from error
+
+    def write(self, video: str | PathLike[str] | Source, file: BinaryIO) -> None:
+        """Codes a video file into an MP4 file, a frame at a time."""
+        rates = _video_of(self.bundle).frame_rates
+        source = video if isinstance(video, Source) else Source(Path(video), fps=rates[0])
+        clip = clips.as_measured(self.bundle.sender, source.read(), source.path)
+        if isinstance(self.pipeline, VideoPipeline):
+            self.pipeline.write(clip, file)
+        elif source.frames:
+            raise VcmError(f"{source.path}: this bundle passes video files on, so it needs one")
+        else:
+            with source.path.open("rb") as original:
+                shutil.copyfileobj(original, file)
+
+    def send(self, frames: Iterable[NDArray], fps: float | None = None) -> Iterator[bytes]:
+        """Takes 8-bit grey or RGB frames as they come, and gives each packet once it is ready.
+
+        Joined, the packets are a raw stream. By default, `fps` is that of the study's footage.
+        """
+        clip = from_arrays(frames, fps or _video_of(self.bundle).frame_rates[0])
+        if not isinstance(self.pipeline, VideoPipeline):
+            raise VcmError("this bundle does not code video, so it needs a file")
+        clip = clips.as_measured(self.bundle.sender, clip, "the video")
+        yield from map(bytes, self.pipeline.packets(clip))
 
     def _encode(self, pixels: Pixels, source: Path | str) -> bytes:
         if self.pipeline:
@@ -73,13 +114,40 @@ class Receiver:
 
     def labels(self, stream: bytes) -> NDArray:
         """As `Predictor.predict` gives them, in pixels of the image as it was sent."""
+        if self.bundle.sender.video:
+            raise VcmError("this bundle receives video: use `receive`")
         with _within_memory("the image"):
             received = self._decode(_within_limit(stream))
             return self.model.predict([received])[0]
 
     def predict(self, stream: bytes) -> Any:
         """The class's name, a mask of indices into `classes`, or a list of detections."""
-        labels, spec = self.labels(stream), self.bundle.spec
+        return self._prediction(self.labels(stream))
+
+    def receive(self, video: Video) -> Iterator[Any]:
+        """The prediction for each frame of the source, as soon as it can be known.
+
+        Args:
+            video: A file's path or content, or whole packets as `Sender.send` gives them.
+        """
+        return map(self._prediction, self.labels_of_frames(video))
+
+    def labels_of_frames(self, video: Video) -> Iterator[NDArray]:
+        from vcm_lightning.metrics.over_time import every_frame
+
+        sender, boxes = _video_of(self.bundle), self.bundle.spec.task == "detection"
+        if isinstance(video, str | PathLike | bytes):
+            source = Received(video) if isinstance(video, bytes) else Path(video)
+            frames, step, length = clips.from_file(sender, source)
+            frames = read_ahead(frames, 2)
+        else:
+            frames, step, length = clips.from_packets(sender, video)
+        answers = (self.model.predict([sender.resize_crop.apply(frame)])[0] for frame in frames)
+        smooth = bool(sender.video and sender.video.smooth)
+        yield from islice(every_frame(answers, boxes, step, smooth), length)
+
+    def _prediction(self, labels: NDArray) -> Any:
+        spec = self.bundle.spec
         return labels if spec.task == "segmentation" else as_json(spec, labels, lambda *_: "")
 
     def _decode(self, stream: bytes) -> Pixels | Features:
@@ -90,6 +158,12 @@ class Receiver:
         size = received.size if isinstance(received, Features) else size_of(received)
         self.bundle.sender.check_size(size)
         return received
+
+
+def _video_of(bundle: Bundle) -> SenderSpec:
+    if not bundle.sender.video:
+        raise VcmError("this bundle is for single images; run the study on video")
+    return bundle.sender
 
 
 def as_measured(bundle: Bundle, values: NDArray) -> Pixels:

@@ -28,6 +28,7 @@ from vcm_lightning.predictors.spec import ONNX_NETWORK, PREDICTOR_NETWORK, is_tr
 from vcm_lightning.results.recommendation import Advisor, Choice
 from vcm_lightning.studies.engine.steps import Steps
 from vcm_lightning.system.files import is_file, matching, remove_partial_files, write_bytes
+from vcm_lightning.video.settings import VideoSettings
 
 
 def export_bundle(
@@ -72,6 +73,7 @@ def export_bundle(
         "encoder": study.labels(result)["encoder"] if coded else None,
         "images": len(outcome.images),
         "bits": int(bits.sum()),
+        **({} if outcome.seconds is None else {"kbps": bits.sum() / outcome.seconds.sum() / 1000}),
         "metrics": outcome.scores(),
         "metric": advisor.metric,
         "pristine": advisor.quoted(advisor.reference).scores(),
@@ -80,7 +82,8 @@ def export_bundle(
     rule = PixelRule(facts.grey, spec.white, spec.black)
     sizes = facts.sizes or ([smallest] if smallest == largest else None)
     coding = point.codec or SOURCE, point.settings, point.quality
-    sender = SenderSpec(*coding, rule, facts.resize_crop, sizes, point.scale, point.grey)
+    video = (point.video or VideoSettings(), facts.video.rates) if facts.video else (None, [])
+    sender = SenderSpec(*coding, rule, facts.resize_crop, sizes, point.scale, point.grey, *video)
     for name, content in files.items():
         write_bytes(folder / name, content)
     Bundle(sender, spec, measured).write(folder)  # Last: with it, a folder is whole.

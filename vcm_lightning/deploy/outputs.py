@@ -4,10 +4,16 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from vcm_lightning.datasets.folders import composed, find_files
+from vcm_lightning.datasets.folders import composed, find_files, find_images
+from vcm_lightning.datasets.video.sources import (
+    Source,
+    frame_folders,
+    holds_video_files,
+    video_files,
+)
 from vcm_lightning.errors import VcmError
 from vcm_lightning.system.cache import cache_folder
-from vcm_lightning.system.files import digest, exists, is_folder, write_bytes
+from vcm_lightning.system.files import digest, exists, file_digest, is_folder, write_bytes
 
 # What people keep beside images. Any other file is tried, so that none is skipped without a word.
 _SIDECARS = {".csv", ".tsv", ".json", ".jsonl", ".xml", ".xmp", ".yaml", ".yml", ".toml", ".ini"}
@@ -31,6 +37,28 @@ def expand(names: list[str]) -> dict[Path, Path]:
     return inputs
 
 
+def expand_clips(names: list[str], fps: float) -> dict[Path, tuple[Source, Path]]:
+    """The same for video files, or for folders of numbered frames at `fps`."""
+    inputs = {}
+    for path in map(Path, names):
+        if not is_folder(path):
+            inputs[path] = Source(path, fps=fps), Path(path.name)
+        elif holds_video_files(path):
+            inputs |= {s.path: (s, s.path.relative_to(path)) for s in video_files(path, fps)}
+        else:
+            sources = frame_folders(path, find_images(path).images, fps)
+            for source in sources:
+                alone = sum(other.path == source.path for other in sources) == 1
+                place = (
+                    source.path.relative_to(path)
+                    if source.path != path
+                    else Path(path.resolve().name)
+                )
+                name = Path(f"{place}.frames") if alone else source.frames[0].relative_to(path)
+                inputs[source.frames[0]] = source, name
+    return inputs
+
+
 class Outputs:
     """A list in the user's cache tells what we wrote. Without it, nothing is replaced."""
 
@@ -40,7 +68,8 @@ class Outputs:
         self.owners: dict[str, Path] = {}
         self._list = cache_folder("outputs") / digest(str(folder.resolve()))
 
-    def save(self, source: Path, suffix: str, content: bytes) -> str:
+    def save(self, source: Path, suffix: str, content: bytes | Path) -> str:
+        """A `content` that is a path is moved into place."""
         target = self.folder / self.inputs[source].with_suffix(suffix)
         # Some file systems do not tell upper from lower case, nor one way to store é from another.
         owner = self.owners.setdefault(composed(str(target)).casefold(), source)
@@ -49,9 +78,10 @@ class Outputs:
         if target.resolve() in self.sources:
             raise VcmError(f"{source}: not written, as {target} is an input; choose another --out")
         if exists(target):
-            if (present := target.read_bytes()) == content:
+            present = target if isinstance(content, Path) else target.read_bytes()
+            if _mark(target, present) == _mark(target, content):
                 return str(target)
-            if digest(target.name, present) not in self._written:
+            if _mark(target, present) not in self._written:
                 raise VcmError(
                     f"{source}: not written, as {target} exists and is not from vcm; "
                     "move it, or choose another --out"
@@ -60,11 +90,16 @@ class Outputs:
                 raise VcmError(
                     f"{source}: not written, as {target} exists; --overwrite replaces it"
                 )
-        write_bytes(target, content, durable=False)
+        mark = _mark(target, content)
+        if isinstance(content, Path):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            content.replace(target)
+        else:
+            write_bytes(target, content, durable=False)
         with suppress(OSError):
             self._list.parent.mkdir(parents=True, exist_ok=True)
             with self._list.open("a") as file:
-                print(digest(target.name, content), file=file)
+                print(mark, file=file)
         return str(target)
 
     @cached_property
@@ -72,3 +107,7 @@ class Outputs:
         with suppress(OSError):
             return set(self._list.read_text(errors="replace").split())
         return set()
+
+
+def _mark(target: Path, content: bytes | Path) -> str:
+    return digest(target.name, file_digest(content) if isinstance(content, Path) else content)

@@ -21,7 +21,7 @@ def compare_labels(first: NDArray, second: NDArray) -> Integers:
 def compare_boxes(first: NDArray, second: NDArray, threshold: float) -> Integers:
     """Boxes from the threshold on, matched one to one within a class, as many as can be."""
     first, second = _from(threshold, first), _from(threshold, second)
-    left, right = _best_pairs(_overlaps(first, second) >= LEAST_OVERLAP)
+    left, right = best_pairs(overlaps_within_classes(first, second) >= LEAST_OVERLAP)
     pairs = [(own, own) for own in first[left, 5]]
     pairs += [(own, NOTHING) for own in np.delete(first[:, 5], left)]
     pairs += [(NOTHING, own) for own in np.delete(second[:, 5], right)]
@@ -36,15 +36,15 @@ def box_drift(first: NDArray, second: NDArray, threshold: float) -> float:
     """
     first, second = _from(threshold / 2, first), _from(threshold / 2, second)
     ours, theirs = ((rows[:, 4] / threshold - 0.5).clip(0, 1) for rows in (first, second))
-    shared = np.minimum(ours[:, None], theirs) * _overlaps(first, second)
-    return float(ours.sum() + theirs.sum() - 2 * shared[_best_pairs(shared)].sum())
+    shared = np.minimum(ours[:, None], theirs) * overlaps_within_classes(first, second)
+    return float(ours.sum() + theirs.sum() - 2 * shared[best_pairs(shared)].sum())
 
 
 def _from(score: float, rows: NDArray) -> NDArray:
     return rows[rows[:, 4] >= score]
 
 
-def _overlaps(first: NDArray, second: NDArray) -> NDArray:
+def overlaps_within_classes(first: NDArray, second: NDArray) -> NDArray:
     """The IoU of every two boxes, or 0 if their classes differ."""
     left, right = np.nonzero(first[:, 5, None] == second[:, 5])
     overlaps = np.zeros((len(first), len(second)))
@@ -52,7 +52,7 @@ def _overlaps(first: NDArray, second: NDArray) -> NDArray:
     return overlaps
 
 
-def _best_pairs(gains: NDArray) -> tuple[NDArray, NDArray]:
+def best_pairs(gains: NDArray) -> tuple[NDArray, NDArray]:
     left, right = linear_sum_assignment(gains, maximize=True)
     matched = gains[left, right] > 0
     return left[matched], right[matched]

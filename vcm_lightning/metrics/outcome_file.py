@@ -13,7 +13,7 @@ from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.pipelines.point import OperatingPoint, short_names
 from vcm_lightning.system.files import check_version, damage_named, replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
@@ -30,6 +30,8 @@ def save_outcomes(path: Path, outcomes: list[Outcome]) -> None:
         "losses": {name: outcome.loss for name, outcome in named.items()},
     }
     arrays = {f"{n}/{a}": getattr(o, a) for n, o in named.items() for a in _arrays(type(o))}
+    if outcomes[0].seconds is not None:
+        arrays["seconds"] = outcomes[0].seconds
     with replacing(path) as file:
         np.savez_compressed(file, header=json.dumps(header), **arrays)
 
@@ -52,6 +54,7 @@ def load_outcomes(
                 *(stored[f"{name}/{array}"] for array in _arrays(kind)),
                 loss=header.get("losses", {}).get(name),
                 reference=reference,
+                seconds=stored.get("seconds"),
             )
             for name, point in zip(header["names"], points, strict=True)
         }

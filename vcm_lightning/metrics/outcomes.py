@@ -28,6 +28,7 @@ class Outcome:
             side has is `NOTHING` on the other.
         loss: The mean cross-entropy over the whole split, or a detector's `box_drift`.
         reference: What the true classes are: the labels, or the answers on pristine images.
+        seconds: In video, how long each frame lasts.
     """
 
     task: str
@@ -40,6 +41,7 @@ class Outcome:
     confusions: Integers
     loss: float | None = field(default=None, kw_only=True)
     reference: str = field(default="labels", kw_only=True)
+    seconds: Floats | None = field(default=None, kw_only=True)
 
     @property
     def scoring(self) -> Scoring:
@@ -71,6 +73,10 @@ class Outcome:
         weights = self._or_ones(weights)
         return (weights @ (self.bits - bare * self.header_bits.clip(0))) / (weights @ self.pixels)
 
+    def kbps(self) -> float:
+        assert self.seconds is not None
+        return float(self.bits.sum() / self.seconds.sum() / 1000)
+
     def images_of_classes(self) -> Integers:
         """How many images truly hold each class."""
         held = np.unique(self._truths()[:, :2], axis=0)
@@ -94,7 +100,8 @@ class Outcome:
         kept = np.isin(self.images, images)
         arrays = {name: getattr(self, name)[kept] for name in _PER_IMAGE}
         rows = self.confusions[np.isin(self.confusions[:, 0], images)]
-        return replace(self, **arrays, confusions=rows)
+        seconds = None if self.seconds is None else self.seconds[kept]
+        return replace(self, **arrays, confusions=rows, seconds=seconds)
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each metric, with the columns that results files have."""
@@ -107,6 +114,8 @@ class Outcome:
             "bpp": float(self.bpp()) if coded else None,
             "header_bits": int(self.header_bits.sum()) if self.header_bits.min() >= 0 else None,
         }
+        if self.seconds is not None:
+            totals["kbps"] = self.kbps() if coded else None
         return [totals | {"metric": name, "value": value} for name, value in self.scores().items()]
 
     def _or_ones(self, weights: Floats | None) -> Floats:

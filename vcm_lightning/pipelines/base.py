@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from vcm_lightning.codecs import Codec, create_codec
+from vcm_lightning.codecs import create_codec
+from vcm_lightning.codecs.base import Encoder
 from vcm_lightning.pipelines.point import OperatingPoint
 
 
@@ -26,7 +27,7 @@ class Pipeline[Sent, Received](ABC):
 
     suffix: str
 
-    def __init__(self, point: OperatingPoint, codec: Codec | None = None) -> None:
+    def __init__(self, point: OperatingPoint, codec: Encoder | None = None) -> None:
         self.point, self.codec = point, codec or create_codec(str(point.codec), **point.settings)
         self.codec.check_quality(point.quality)
 
@@ -39,7 +40,7 @@ class Pipeline[Sent, Received](ABC):
         """Raises `VcmError` for a damaged stream."""
 
     def header_bits(self, stream: bytes) -> int | None:
-        return self.codec.header_bits(stream)
+        return None
 
     def check_sender(self, stream: bytes) -> None:
         """Refuses a stream that decodes, but shows that it was made with other settings."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vcm_lightning.codecs import Codec
 from vcm_lightning.features import SUFFIX, FeatureCoder, Features
 from vcm_lightning.imaging.images import Pixels
 from vcm_lightning.pipelines.base import Pipeline
@@ -13,6 +14,7 @@ class FeaturePipeline(Pipeline[Pixels | Features, Features]):
     """It also takes features that are extracted already, which several qualities can share."""
 
     suffix = SUFFIX
+    codec: Codec
 
     def __init__(
         self, point: OperatingPoint, model: SplitPredictor, coder: FeatureCoder | None = None

@@ -27,6 +27,8 @@ class PixelPipeline(Pipeline[Pixels, Pixels]):
         size: Resize them to this. It is faster than doing so afterwards, with the same result.
     """
 
+    codec: Codec
+
     def __init__(
         self,
         point: OperatingPoint,
@@ -58,6 +60,9 @@ class PixelPipeline(Pipeline[Pixels, Pixels]):
         image = self._enlarged(stream) if self.point.scale < 1 else self.codec.decode(stream)
         image = with_planes(image, self.planes)
         return resize(image, self.size or size_of(image))
+
+    def header_bits(self, stream: bytes) -> int | None:
+        return self.codec.header_bits(stream)
 
     def check_sender(self, stream: bytes) -> None:
         self.codec.check_sender(stream, self.point.quality, 1 if self.point.grey else self.planes)

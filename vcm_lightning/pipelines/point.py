@@ -5,10 +5,17 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
-from vcm_lightning.codecs import Codec, codec_class, create_codec
+from vcm_lightning.codecs import (
+    Codec,
+    QualityScale,
+    codec_class,
+    create_codec,
+    create_video_encoder,
+)
 from vcm_lightning.system.files import digest
+from vcm_lightning.video.settings import VideoSettings
 
 
 class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
@@ -19,6 +26,7 @@ class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True)
         settings: The arguments of the codec's constructor.
         scale: What the width and the height are multiplied by before coding.
         grey: Send one plane of a colour image.
+        video: Set if clips are sent, and not single images.
     """
 
     codec: str | None = None
@@ -26,14 +34,16 @@ class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     settings: dict[str, Any] = {}
     scale: float = 1.0
     grey: bool = False
+    video: VideoSettings | None = None
 
     @cached_property
     def id(self) -> str:
         """Such as "jpeg-30", or "jpeg-19-5d41a9" with further settings. It never changes."""
         if self.codec is None:
             return "pristine"
-        more = json.dumps([self.settings, float(self.scale), self.grey], sort_keys=True)
-        plain = not (self.settings or self.scale != 1 or self.grey)
+        video = [to_builtins(self.video)] if self.video else []
+        more = json.dumps([self.settings, float(self.scale), self.grey, *video], sort_keys=True)
+        plain = not (self.settings or self.scale != 1 or self.grey or video)
         return f"{self.codec}-{self.quality}" + ("" if plain else f"-{digest(more)[:6]}")
 
     def __hash__(self) -> int:
@@ -46,7 +56,12 @@ class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True)
     @property
     def setting(self) -> str:
         """The quality with its unit, such as "QP 22"."""
-        return codec_class(self.codec).scale.label(self.quality) if self.codec else "pristine"
+        return self.quality_scale.label(self.quality) if self.codec else "pristine"
+
+    @property
+    def quality_scale(self) -> QualityScale:
+        name = str(self.codec)
+        return (create_video_encoder(name) if self.video else codec_class(name)).scale
 
     def codec_or(self, own: Codec) -> Codec:
         """Its codec. `own` serves if it is the same, since a user's cannot be built by name."""
@@ -65,8 +80,13 @@ class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             "4:4:4": self.settings.get("subsampling") == "4:4:4",
             f"{kind} tables": tables,
             "compact": self.settings.get("compact"),
+            f"preset {self.settings.get('preset')}": self.video
+            and self.settings.get("preset") != given.get("preset"),
+            "no psy": self.settings.get("psy") is False,
+            "even": self.settings.get("even"),
         }
-        return [name for name, applies in named.items() if applies]
+        video = self.video.changes() if self.video else []
+        return [name for name, applies in named.items() if applies] + video
 
 
 PRISTINE = OperatingPoint()

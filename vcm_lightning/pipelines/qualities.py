@@ -4,10 +4,11 @@ import re
 from collections.abc import Sequence
 
 from vcm_lightning.codecs import Codec
+from vcm_lightning.codecs.base import Encoder
 from vcm_lightning.errors import VcmError
 
 
-def tested_qualities(chosen: Sequence[int] | None, codec: Codec) -> list[int]:
+def tested_qualities(chosen: Sequence[int] | None, codec: Encoder) -> list[int]:
     """The codec's own test points unless others were chosen, best first."""
     qualities = codec.scale.tested if chosen is None else map(codec.check_quality, chosen)
     return sorted(set(qualities), key=codec.scale.distortion_rank)

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
+from vcm_lightning.results.advice_text import size_in_words
 from vcm_lightning.results.runs import Result
 
 
@@ -74,5 +75,5 @@ def heat_map(
 def heading(result: Result) -> str:
     """What tells a result from the others of its curve."""
     if result.run.searched and result.point.codec:
-        return f"{result.outcome('test').bits.mean() / 8:,.0f} bytes"
+        return size_in_words(result.outcome("test"))
     return result.point.setting

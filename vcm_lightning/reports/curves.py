@@ -60,8 +60,9 @@ def _plot_rates(
     section: Section, comparison: Comparison, means: dict[Entry, Means], rate: int, caption: str
 ) -> None:
     study = comparison.study
+    x_label = "Rate (kbit/s)" if study.manifest.data.video else "Rate (bits a pixel)"
     y_label = f"{TITLES[study.scoring.curve]} (%)"
-    with plot(section.pictures, caption, "Rate (bits a pixel)", y_label) as axes:
+    with plot(section.pictures, caption, x_label, y_label) as axes:
         for entry, results in means.items():
             curve = np.array(sorted(result for q, result in results.items() if q.codec))
             look = style(comparison.entries.index(entry))
@@ -160,7 +161,8 @@ def _means(comparison: Comparison, entry: Entry) -> Means:
         if result.run.seed in comparison.curves[entry]:
             outcome = result.outcome("test")
             score = outcome.score(comparison.study.scoring.curve)
-            by_point[result.point].append((outcome.bpp(), outcome.bpp(bare=True), 100 * score))
+            rate = outcome.bpp() if outcome.seconds is None else np.array(outcome.kbps())
+            by_point[result.point].append((rate, outcome.bpp(bare=True), 100 * score))
     return {point: tuple(np.mean(seeds, axis=0)) for point, seeds in by_point.items()}
 
 

@@ -43,7 +43,7 @@ def render_page(report: Report, advice: str) -> str:
     return environment.get_template("report.html").render(
         title=f"{settings.study}: {settings.network} on {study.manifest.data.name}",
         advice=advice,
-        sections=[section for section in sections if section],
+        sections=[section for section in sections if section and section != Section(section.title)],
     )
 
 

@@ -1,15 +1,17 @@
 """A recommendation in words."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import AGREEMENT, TITLES
-from vcm_lightning.pipelines import PRISTINE, OperatingPoint
+from vcm_lightning.pipelines import PRISTINE, OperatingPoint, VideoPipeline
 from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around
 from vcm_lightning.results.runs import Result
-from vcm_lightning.results.wording import percent
+from vcm_lightning.results.wording import duration, gigabytes_a_day, kbps, percent
 
 FEWEST_IMAGES_OF_A_CLASS = 10
 _MOST_NAMES = 8
@@ -32,8 +34,11 @@ def describe(
     low, high = interval_around(score, outcome.score(metric, bounds.weights))
     unseen = 3 * bounds.unseen  # The rule of three, for errors that did not happen.
     low, high = np.clip([min(low, score - unseen), max(high, score + unseen)], 0, 1)
+    tested = f"{len(outcome.images):,} test images"
+    if outcome.seconds is not None:
+        tested = f"{duration(outcome.seconds.sum())} of test footage"
     measured = (
-        f"On {len(outcome.images):,} test images, {TITLES[metric]} is {percent(score)} "
+        f"On {tested}, {TITLES[metric]} is {percent(score)} "
         f"(95% interval {percent(low)} to {percent(high)})"
     )
     # A frozen search's points belong to the reference's own weights.
@@ -49,7 +54,9 @@ def describe(
             f"Send the source files as they are, to {model}, for {images}.",
             "No setting that is smaller can be shown to be accurate enough.",
             *[f"{measured}."] * (metric != AGREEMENT),
-            f"An image takes {sources.mean():,.0f} bytes on average.",
+            f"They take {size_in_words(replace(outcome, bits=8 * sources))}."
+            if outcome.seconds is not None
+            else f"An image takes {sources.mean():,.0f} bytes on average.",
         ]
     sizes = outcome.bits / 8
     change = sizes.sum() / sources.sum() - 1
@@ -63,21 +70,42 @@ def describe(
         whose = f" for {other_model}" if other_model else ""
         measured += f", against {percent(float(pristine.score(metric)))}{whose} on pristine images."
         loss = f"The true loss may be as high as {most_loss:g} points."
+    saving = f"{percent(abs(change))} {'more' if change > 0 else 'less'} than the source files"
+    use, cost = (
+        f"with {model}",
+        (
+            f"An image takes {sizes.mean():,.0f} bytes on average and "
+            f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {saving}."
+        ),
+    )
+    if video := study.manifest.data.video:
+        use = f"from {result.procedure}"
+        delay = max(map(VideoPipeline(result.point).delay, video.rates))
+        cost = (
+            f"It takes {kbps(outcome.kbps())}, or {gigabytes_a_day(outcome.kbps())} GB a day, "
+            f"{saving}. An answer waits up to {delay:.2g} s for later frames."
+        )
     return [
-        f"Use {study.describe(result.point)} with {model}, for {images}.",
+        f"Use {study.describe(result.point)} {use}, for {images}.",
         measured,
         loss,
-        f"An image takes {sizes.mean():,.0f} bytes on average and "
-        f"{np.percentile(sizes, 95):,.0f} at the 95th percentile, {percent(abs(change))} "
-        f"{'more' if change > 0 else 'less'} than the source files.",
+        cost,
         *([f"But {doubt}"] if doubt else _classes(study, outcome, pristine)),
     ]
+
+
+def size_in_words(outcome: Outcome) -> str:
+    """An image's mean bytes, or a video's rate."""
+    if outcome.seconds is None:
+        return f"{outcome.bits.mean() / 8:,.0f} bytes"
+    return kbps(outcome.kbps())
 
 
 def doubt_of_model(bounds: LossBounds) -> str | None:
     """Why nothing can be promised about the reference, however its images are coded."""
     if bounds.blocks < FEWEST_GROUPS:
-        return f"there are too few independent test images to tell anything ({bounds.blocks})."
+        units = "test images" if bounds.reference.seconds is None else "stretches of test footage"
+        return f"there are too few independent {units} to tell anything ({bounds.blocks})."
     if bounds.metric == AGREEMENT:
         return too_little_to_compare(bounds.reference)
     score, chance, is_above = bounds.against_chance()

@@ -1,7 +1,9 @@
 """A study's folder, as everything downstream reads it."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +14,10 @@ from vcm_lightning.datasets.sequences import sequences
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.precision import Floats
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.manifest import MANIFEST, Manifest
-from vcm_lightning.results.resampling import blocks_of
+from vcm_lightning.results.resampling import blocks_of, stretches_of
 from vcm_lightning.results.runs import Result, StoredRun
 from vcm_lightning.results.selection import best_variant, dominated, whole_curves
 from vcm_lightning.system.files import damage_named, exists, is_file, matching
@@ -31,6 +34,7 @@ class StudyFolder:
         self.folder, self.manifest = folder, Manifest.read(folder)
         self.settings, self.scoring = self.manifest.settings, self.manifest.settings.scoring
         self.procedures, self.codecs = self.manifest.procedures, list(self.manifest.codecs)
+        self._stretches: dict[bytes, NDArray[np.integer]] = {}
         labels = matching(folder, "runs/*/*/run.json")
         self.all = sorted((StoredRun(p.parent, self.manifest) for p in labels), key=self._order)
 
@@ -42,7 +46,26 @@ class StudyFolder:
             return dict(stored)
 
     def blocks(self, images: NDArray[np.integer]) -> NDArray[np.integer]:
-        return blocks_of(images, self.images["groups"], self._sequences)
+        if not self.manifest.data.video:
+            return blocks_of(images, self.images["groups"], self._sequences)
+        if (key := images.tobytes()) not in self._stretches:
+            self._stretches[key] = stretches_of(self.images["timeline"][images], self._loss(images))
+        return self._stretches[key]
+
+    def _loss(self, images: NDArray[np.integer]) -> Callable[[Floats], Floats] | None:
+        """Of a middling setting on these frames, for any weighting of them."""
+        for split, record in product(("test", "val"), self.all):
+            outcomes = (
+                list(record.outcomes(split).values())
+                if record.run.procedure == self.manifest.anchor
+                else []
+            )
+            if outcomes and np.array_equal(outcomes[0].images, images):
+                break
+        else:
+            return None
+        metric, pristine, middle = self.scoring.guard, outcomes[0], outcomes[len(outcomes) // 2]
+        return lambda weights: pristine.score(metric, weights) - middle.score(metric, weights)
 
     def describe(self, point: OperatingPoint) -> str:
         """Such as "jpeg at Q 30", with whatever else sets it apart."""
@@ -116,7 +139,8 @@ class StudyFolder:
         """Where one model serves all the points of a search, only the best are reported."""
         seeds = defaultdict(list)
         for record in self.chosen:
-            if record.run.searched and PRISTINE in record.run.points and record.outcomes("val"):
+            is_search = record.run.searched and not self.manifest.data.video
+            if is_search and PRISTINE in record.run.points and record.outcomes("val"):
                 seeds[record.run.procedure].append(record.outcomes("val"))
         metrics = [self.scoring.curve, self.scoring.guard]
         return {procedure: dominated(ours, metrics) for procedure, ours in seeds.items()}

@@ -12,7 +12,7 @@ from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.predictors.spec import ModelSpec, TaskName
 from vcm_lightning.system.files import read_record
 
-MANIFEST, MANIFEST_VERSION = "study.json", 3
+MANIFEST, MANIFEST_VERSION = "study.json", 4
 
 
 class Settings(Struct):

@@ -13,7 +13,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import isotonic_regression
 
-from vcm_lightning.codecs import codec_class
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import AGREEMENT, TITLES
@@ -125,7 +124,7 @@ class Advisor:
         if runner_up:
             sentences.append(
                 f"With --max_drop {self._least_limit(runner_up):g}, "
-                f"{self.quoted(runner_up).bits.mean() / 8:,.0f} bytes would do."
+                f"{advice_text.size_in_words(self.quoted(runner_up))} would do."
             )
         if result.point.codec and self.max_drop is None and (limit or 0) > USUAL_DROP:
             sentences.append(
@@ -201,5 +200,5 @@ class Advisor:
 
 def _is_near_lossless(result: Result) -> bool:
     """Above such a setting there are only the source files."""
-    scale = codec_class(str(result.point.codec)).scale
+    scale = result.point.quality_scale
     return scale.distortion_rank(result.point.quality) <= scale.distortion_rank(scale.high)

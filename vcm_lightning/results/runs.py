@@ -13,7 +13,7 @@ from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.results.manifest import Manifest
 from vcm_lightning.system.files import exists, read_json, read_record, write_record
 
-RUN_VERSION, EVIDENCE_VERSION = 2, 1
+RUN_VERSION, EVIDENCE_VERSION = 3, 1
 
 
 class Run(Struct, frozen=True):

@@ -1,5 +1,8 @@
 """The studies, by name."""
 
+from pathlib import Path
+
+from vcm_lightning.datasets.video.sources import holds_video_files
 from vcm_lightning.errors import VcmError
 from vcm_lightning.studies.engine.options import StudyOptions
 from vcm_lightning.studies.engine.study import Study
@@ -8,15 +11,24 @@ from vcm_lightning.studies.finetune import Finetune
 from vcm_lightning.studies.shrink.study import Shrink
 from vcm_lightning.studies.steel.study import Steel
 from vcm_lightning.studies.sweep import Sweep
+from vcm_lightning.studies.video.study import VideoShrink, VideoSweep
 
 STUDIES: dict[str, type[Study]] = {s.name: s for s in (Sweep, Finetune, Steel, Features, Shrink)}
+ON_VIDEO: dict[str, type[Study]] = {s.name: s for s in (VideoSweep, VideoShrink)}
 
 
 def create_study(options: StudyOptions) -> Study:
-    if not (kind := STUDIES.get(options.study)):
+    if options.study not in STUDIES:
         raise VcmError(f"study: {options.study!r} is not one of {', '.join(STUDIES)}")
-    for other in STUDIES.values():
-        for name in set(other.own_options) - set(kind.own_options):
-            if getattr(options, name) is not None:
-                raise VcmError(f"{name}: applies only to the {other.name} study")
+    is_video = options.fps or holds_video_files(Path(options.data))
+    if not (kind := (ON_VIDEO if is_video else STUDIES).get(options.study)):
+        raise VcmError(f"{options.data}: is video, which only {' and '.join(ON_VIDEO)} take")
+    owners = {
+        name: f"the {s.name} study" + " of images" * bool(is_video)
+        for s in STUDIES.values()
+        for name in s.own_options
+    }
+    for name, owner in (owners | dict.fromkeys(VideoSweep.own_options, "video")).items():
+        if name not in kind.own_options and getattr(options, name) is not None:
+            raise VcmError(f"{name}: applies only to {owner}")
     return kind(options)

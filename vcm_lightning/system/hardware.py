@@ -6,6 +6,7 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from itertools import repeat, takewhile
 from typing import Any
 
 from vcm_lightning.errors import VcmError
@@ -74,3 +75,14 @@ def _adopt(work: Callable[[int], Any]) -> None:
 
 def _do_inherited_work(number: int) -> Any:
     return _inherited_work(number)
+
+
+def read_ahead[Item](items: Iterator[Item], count: int) -> Iterator[Item]:
+    """The same items, which another thread makes while the caller works on earlier ones."""
+    end: Any = object()
+    pool = ThreadPoolExecutor(1)
+    try:
+        made = pool.map(lambda _: next(items, end), repeat(None), buffersize=count)
+        yield from takewhile(lambda item: item is not end, made)
+    finally:
+        pool.shutdown(cancel_futures=True)

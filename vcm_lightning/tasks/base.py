@@ -113,17 +113,23 @@ class Task(LightningModule, ABC):
         self._reference: list[Model] = []  # In a list, it stays out of DDP and checkpoints.
         self._unlogged: list[Tensor] = []
 
-    @abstractmethod
     def learn(self, batch: Batch) -> Step:
         """The forward pass of a training step."""
+        raise NotImplementedError
 
     @abstractmethod
     def validation_step(self, batch: Batch) -> None:
         """Adds the findings on each version of the batch to `tally`."""
 
-    @abstractmethod
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
         """From all that `tally` has for one operating point."""
+        return Outcome(self.task, self.model.spec.classes, *rates, findings.astype("int64"))
+
+    def measured(self) -> list[Outcome]:
+        return [
+            replace(self.outcome(rates, findings), loss=loss, reference=self.reference_kind)
+            for rates, findings, loss in self.tally.finish()
+        ]
 
     @property
     def data(self) -> CodedDataModule:
@@ -286,10 +292,7 @@ class Task(LightningModule, ABC):
             self._kept = KeptModels(replace(self.initial, weights=read_weights(path)))
 
     def _log_outcomes(self, split: str) -> None:
-        self.outcomes = [
-            replace(self.outcome(rates, findings), loss=loss, reference=self.reference_kind)
-            for rates, findings, loss in self.tally.finish()
-        ]
+        self.outcomes = self.measured()
         values = logged_figures(self.outcomes)
         if np.isnan(values.get("loss", 0)):  # Such outputs would count as the first class.
             raise self._diverged()

@@ -68,7 +68,7 @@ class Detection(Task):
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
         data, classes = self.data.catalogue, self.model.spec.classes
         if self.reference_kind == "pristine":
-            return Outcome(self.task, classes, *rates, findings.astype("int64"))
+            return super().outcome(rates, findings)
         order = np.array(self.model.spec.outputs_for(data.listing.classes))
         labels: list[Any] = [data.listing.samples[image].label for image in rates.images]
         truths = [boxes.relabelled(order) for boxes in labels]

@@ -3,16 +3,13 @@
 from abc import abstractmethod
 
 import torch.nn.functional as F
-from numpy.typing import NDArray
 from torch import Tensor
 
 from vcm_lightning.datasets.listing import IGNORE
 from vcm_lightning.errors import VcmError
-from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.models.base import Labeller
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.tasks.base import Step, Task
-from vcm_lightning.tasks.tally import Rates
 
 
 class Labelling(Task):
@@ -61,6 +58,3 @@ class Labelling(Task):
             losses = F.cross_entropy(logits, wanted, reduction="none", **ignored)  # type: ignore[arg-type]
             confusions = self.confusions(logits.argmax(1), targets)
             self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
-
-    def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
-        return Outcome(self.task, self.model.spec.classes, *rates, findings.astype("int64"))

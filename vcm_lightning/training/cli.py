@@ -190,7 +190,7 @@ class VcmCli(PatchedCli):
         save_outcomes(folder / f"{split}.npz", self.model.outcomes)
         rows = []
         for outcome in self.model.outcomes:
-            codec = outcome.point.codec_or(self.datamodule.codec)
+            codec = self.datamodule.encoder_of(outcome.point)
             method = {"encoder": codec.describe(), "precision": self.trainer.precision}
             rows += [{"split": split, "codec": codec.name} | row | method for row in outcome.rows()]
         if not self.model.outcomes[0].rows():

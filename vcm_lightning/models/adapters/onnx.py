@@ -95,12 +95,13 @@ class _Yolo(OutsideDetector):
 
     network: OnnxNetwork
 
+    def seen_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        ratio = min(ours / theirs for ours, theirs in zip(_size(self.network), size, strict=True))
+        return max(1, round(size[0] * ratio)), max(1, round(size[1] * ratio))
+
     def detect(self, images: list[Tensor]) -> list[Tensor]:
         size, (height, width) = _size(self.network), images[0].shape[1:]
-        ratio = min(size[0] / width, size[1] / height)
-        fitted = (
-            size if self._is_detr else (max(1, round(width * ratio)), max(1, round(height * ratio)))
-        )
+        fitted = size if self._is_detr else self.seen_size((width, height))
         spare = size[0] - fitted[0], size[1] - fitted[1]
         left, top = spare[0] // 2, spare[1] // 2
         pixels = F.interpolate(torch.stack(images).float(), fitted[::-1], mode="bilinear").round()

@@ -32,7 +32,8 @@ class Versions:
 
 def gather_flips(study: StudyFolder, data: Catalogue) -> None:
     """Test images that are right when pristine, each at the best quality that makes it wrong."""
-    if study.settings.task != "classification":  # Other answers are never just wrong.
+    # Other answers are never just wrong, and a video has no single frames to show.
+    if study.settings.task != "classification" or study.manifest.data.video:
         return
     versions, folder = Versions(study, data), study.folder / "evidence"
     pristines = (result.record for result in study.results("test") if result.point == PRISTINE)

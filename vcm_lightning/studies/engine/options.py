@@ -21,7 +21,7 @@ class StudyOptions:
 
     Args:
         study: Which study; usually given as the first argument.
-        data: The folder of images, with or without labels.
+        data: A folder of images, a video file or a folder of them; with or without labels.
         out: The study's folder. The same command resumes it.
         task: What the network does. By default what the model states, or classification.
         network: A Hugging Face name or folder, torchvision:NAME, a timm name, or one of ours, such
@@ -34,7 +34,8 @@ class StudyOptions:
         frozen: For shrink: change only the sender. The default for a model from elsewhere, and
             without labels or a training split.
         codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
-            By default jpeg, or vvc for features. Shrink chooses among those listed.
+            By default jpeg, or vvc for features. Shrink chooses among those listed. For video:
+            avc (the default), hevc, av1 or vvc.
         qualities: The qualities or QPs to test; with several codecs, a list for each by name.
         procedures: Which of the study's procedures to run. By default, all.
         seeds: One run for each.
@@ -45,6 +46,10 @@ class StudyOptions:
             Several are tried likewise.
         feature_loss: What they learn from. Several are tried likewise.
         budgets: For shrink: the mean bytes an image to find senders for. By default, seven.
+        fps: Take the images as numbered frames of video, at this rate.
+        keyframe_every: For video: the most seconds between key frames. By default 10.
+        max_delay: For video: the most seconds that an answer may wait for later frames.
+        max_kbps: For video: the highest rate, with a buffer of one second.
         epochs: The length of fits that teach a network its classes: on pristine images, or steel's.
         pristine_learning_rate: Of the fit on pristine images.
         max_epochs: A cap on each fit that has no schedule to end it.
@@ -110,6 +115,10 @@ class StudyOptions:
     datamodule: dict[str, Any] = field(default_factory=dict)
     trainer: dict[str, Any] = field(default_factory=dict)
     dry_run: bool = False
+    fps: float | None = None
+    keyframe_every: float | None = None
+    max_delay: float | None = None
+    max_kbps: float | None = None
 
     def __post_init__(self) -> None:
         lists = "codec", "qualities", "procedures", "seeds", "speed", "learning_rate", "alpha"
@@ -117,8 +126,17 @@ class StudyOptions:
             if getattr(self, name) == []:
                 raise VcmError(f"{name}: the list is empty")
         rates = "learning_rate", "pristine_learning_rate"
-        positive = "speed", *rates, "epochs", "max_epochs", "budgets"
-        for name in (*positive, "alpha", "seeds", "max_drop"):
+        positive = (
+            "speed",
+            *rates,
+            "epochs",
+            "max_epochs",
+            "budgets",
+            "fps",
+            "keyframe_every",
+            "max_kbps",
+        )
+        for name in (*positive, "alpha", "seeds", "max_drop", "max_delay"):
             for value in several(getattr(self, name)):
                 if not 0 <= value < 2**32 or (name in positive and not value):
                     raise VcmError(f"{name}: {value} is out of range")

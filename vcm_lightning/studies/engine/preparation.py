@@ -15,6 +15,7 @@ import torch
 from vcm_lightning import __version__
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.datasets.facts import DataFacts
+from vcm_lightning.datasets.video.footage import Footage
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.scores import scoring_of
 from vcm_lightning.models.initial import InitialModel
@@ -77,6 +78,7 @@ class Setup:
         data = self.catalogue
         with replacing(self.folder / IMAGE_FACTS) as file:
             arrays = {name: getattr(data, name) for name in ("groups", "file_bytes", "choosing")}
+            arrays |= {"timeline": data.timeline} if isinstance(data, Footage) else {}
             np.savez_compressed(file, names=data.names, leaked=data.leaks(), **arrays)
         # The leading ./ keeps a spreadsheet from taking a name for a formula.
         splits = [
@@ -108,7 +110,7 @@ def prepare(study: Study) -> Setup:
         raise VcmError(f"{options.out}: is inside the data's folder; choose another --out")
     study.codings()  # A bad codec is refused before the data is read.
     kept = merged(pinned(old), arguments(precision=old.settings.precision)) if old else {}
-    config = merged(study.usual_config(), kept, _base_config(study, root))
+    config = merged(study.usual_config(), kept, _base_config(study, root), study.modules())
     cli = run_lightning(merged(config, arguments({"weights": options.weights})), sys.stderr)
     cli.datamodule.usual_split = study.split
     initial = cli.model.options.resolve(cli.datamodule.catalogue)

@@ -7,11 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from vcm_lightning.datasets.sequences import sequences
+from vcm_lightning.datasets.video.footage import Footage
 from vcm_lightning.reports.publish import publish
 from vcm_lightning.results.bounds import margin, unseen_loss
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.recommendation import USUAL_DROP, Advisor
-from vcm_lightning.results.resampling import blocks_of
+from vcm_lightning.results.resampling import blocks_of, stretches_of
 from vcm_lightning.results.wording import in_points, rounded_up
 from vcm_lightning.studies.engine.evidence import gather_flips
 from vcm_lightning.studies.engine.float32 import float32_meter
@@ -56,8 +57,11 @@ def _shortage_of_images(setup: Setup) -> Iterator[str]:
         labels = [0 if data.unlabelled else data.listing.samples[index].label for index in images]
         classes = np.array(labels) if settings.task == "classification" else None
         unseen = unseen_loss(settings.task, settings.scoring.guard, data.groups[images], classes)
-        blocks = len(np.unique(blocks_of(images, data.groups, sequences(data.names))))
-        least = rounded_up(min(100, 100 * margin(unseen, blocks)))
+        if isinstance(data, Footage):
+            blocks = stretches_of(data.timeline[images])
+        else:
+            blocks = blocks_of(images, data.groups, sequences(data.names))
+        least = rounded_up(min(100, 100 * margin(unseen, len(np.unique(blocks)))))
     if least > limit:
         yield (
             f"The {len(images):,} test images are too few to vouch for a loss of at most "

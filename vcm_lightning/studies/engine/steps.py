@@ -112,14 +112,13 @@ class Steps:
         return run_lightning(config, sys.stderr)
 
     def _config(self, run: Run, weights: str | None) -> Config:
-        codec = codec_class(run.codec)
-        settings = self.manifest.coding(run.codec, run.procedure).settings
-        named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
         coded = [point for point in run.points if point.codec]
-        data: Config = {
-            "codec": named if settings else run.codec,
-            "test_pristine": PRISTINE in run.points,
-        }
+        data: Config = {"test_pristine": PRISTINE in run.points}
+        if not self.manifest.data.video:
+            codec = codec_class(run.codec)
+            settings = self.manifest.coding(run.codec, run.procedure).settings
+            named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
+            data["codec"] = named if settings else run.codec
         if run.searched and coded:
             data["points"] = to_builtins(coded)
         else:

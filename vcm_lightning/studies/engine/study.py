@@ -81,6 +81,10 @@ class Study(ABC):
         """For every step, unless the user says otherwise."""
         return {}
 
+    def modules(self) -> Config:
+        """Its own LightningModule and LightningDataModule, in place of the task's."""
+        return {}
+
     def fixed_options(self) -> dict[str, Any]:
         """What a later command cannot change, beyond what it never can."""
         return {}
@@ -92,10 +96,12 @@ class Study(ABC):
         if name not in CODECS:
             raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}")
         codec = create_codec(name, **self.options.codec_settings.get(name, {}))
-        chosen = self.options.qualities
-        chosen = several(chosen.get(name) if isinstance(chosen, dict) else chosen)
-        qualities = tested_qualities(chosen or usual_qualities, codec)
+        qualities = tested_qualities(self.chosen_qualities(name) or usual_qualities, codec)
         return Coding(codec.settings(), codec.describe(), qualities)
+
+    def chosen_qualities(self, codec: str) -> list[int]:
+        chosen = self.options.qualities
+        return several(chosen.get(codec) if isinstance(chosen, dict) else chosen)
 
     @abstractmethod
     def plan(self, planner: Planner) -> list[list[Job]]:

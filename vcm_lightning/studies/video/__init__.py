@@ -1,0 +1,1 @@
+"""The sweep and the shrink study, on video."""

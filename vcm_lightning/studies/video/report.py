@@ -1,0 +1,106 @@
+"""What a study of video adds to the page: the worst stretch, the causes, and the settings."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.pipelines import VideoPipeline
+from vcm_lightning.reports.blocks import Cell, Picture, Section, Table
+from vcm_lightning.reports.curves import bd_rate_cell
+from vcm_lightning.reports.report import Report
+from vcm_lightning.results.bd_rates import BdRate
+from vcm_lightning.results.comparison import Entry
+from vcm_lightning.results.runs import EVIDENCE_VERSION
+from vcm_lightning.results.wording import gigabytes_a_day, percent
+from vcm_lightning.studies.shrink.causes import CAUSES
+from vcm_lightning.system.files import exists, read_json
+
+BASELINE, STOCK, SHRINK = "baseline", "stock", "shrink"
+STRETCH, STRETCH_PICTURE = "evidence/stretch.json", "evidence/stretch.png"
+_MEANINGS = {
+    BASELINE: "the plain encoder, with every frame",
+    STOCK: "what one ffmpeg command can send",
+    SHRINK: "our own sender, as a standard stream",
+}
+_STEPS = {
+    "encoder": "The encoder's preset and tuning",
+    STOCK: "The frame rate, with the size and the filters that suit it",
+    SHRINK: "Our filter for the background",
+}
+
+
+class VideoReport(Report):
+    def sections(self) -> Iterator[Section]:
+        if exists(self.study.folder / STRETCH):
+            yield self._stretch()
+        if self._causes:
+            rows: list[list[str | Cell]] = [
+                [_STEPS[n], bd_rate_cell(c)] for n, c in self._causes.items()
+            ]
+            note = (
+                "Each step is compared with the one before, on the test footage. Their ranges of "
+                "accuracy differ, so their BD-rates need not multiply to the total."
+            )
+            table = Table("", ["Step", "BD-rate (95% interval)"], rows)
+            yield Section("Where the gain comes from", [note], [table])
+        legend = (
+            '"No psy" turns off the encoder\'s tuning for the human eye, and "even" spends less on '
+            "key frames and on what stays still. The delay is the longest that an answer waits for "
+            "later frames."
+        )
+        yield Section(
+            "The settings",
+            [legend],
+            [self._settings(entry) for entry in self.entries if self.curves[entry]],
+        )
+
+    def summary(self) -> dict[str, Any]:
+        return {"causes": {n: c.to_json() for n, c in self._causes.items()}} if self._causes else {}
+
+    @cached_property
+    def _causes(self) -> dict[str, BdRate]:
+        codec = self.anchor.codec
+        curves: dict[str, list[Outcome]] = {
+            name: next(iter(self.outcomes(Entry(name, codec)).values()), []) for name in _MEANINGS
+        }
+        for record in self.study.all:
+            if (record.run.procedure, record.run.codec) == (CAUSES, codec):
+                curves["encoder"] = list(record.outcomes("test").values())
+        steps, before = {}, curves[BASELINE]
+        for name in filter(curves.get, _STEPS):
+            steps[name], before = (
+                self.bootstrap.bd_rate({0: before}, {0: curves[name]}),
+                curves[name],
+            )
+        return steps
+
+    def _settings(self, entry: Entry) -> Table:
+        study, metric = self.study, self.study.scoring.curve
+        assert study.manifest.data.video is not None
+        rows: list[list[str | Cell]] = []
+        for result in sorted(self.results(entry), key=lambda r: -r.outcome("test").kbps()):
+            if result.point.codec:
+                kbps = result.outcome("test").kbps()
+                delay = max(map(VideoPipeline(result.point).delay, study.manifest.data.video.rates))
+                scores = (100 * result.outcome(split).score(metric) for split in ("test", "val"))
+                setting = Cell(study.describe(result.point), prose=True)
+                figures = gigabytes_a_day(kbps), f"{delay:.1f}", *(f"{s:.1f}" for s in scores)
+                rows.append([f"{kbps:,.1f}", *figures, setting, result.point.id])
+        header = ["kbit/s", "GB a day", "Delay (s)", f"{TITLES[metric]} (%)", "On validation"]
+        caption = f"{self.name(entry)}: {_MEANINGS[entry.procedure]}"
+        return Table(caption, [*header, "Setting", "Its id"], rows)
+
+    def _stretch(self) -> Section:
+        facts = read_json(self.study.folder / STRETCH, EVIDENCE_VERSION)
+        (start, end), (pristine, coded) = facts["seconds"], facts["scores"]
+        text = (
+            f"With {facts['setting']} from {facts['procedure']}, the most is lost from {start:.1f} "
+            f"to {end:.1f} s of {facts['clip']}: {TITLES[self.study.scoring.guard]} falls from "
+            f"{percent(pristine)} to {percent(coded)}. On one core, this sender took its footage "
+            f"{facts['speed']:.1f} times as fast as it plays."
+        )
+        caption = "The source above and what was received below, each with the model's answer"
+        picture = Picture.from_png(caption, self.study.folder / STRETCH_PICTURE)
+        return Section("The worst stretch", [text], pictures=[picture])

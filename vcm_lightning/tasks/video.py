@@ -1,0 +1,98 @@
+"""Any trained model on video. Every frame of the source is scored, sent or not."""
+
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import batched
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from vcm_lightning.datamodules.loaders import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
+from vcm_lightning.datamodules.video import Stream, VideoData
+from vcm_lightning.imaging.images import Pixels
+from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.metrics.judge import Judge
+from vcm_lightning.metrics.outcomes import Outcome
+from vcm_lightning.metrics.over_time import every_frame
+from vcm_lightning.pipelines import OperatingPoint
+from vcm_lightning.predictors.spec import TaskName
+from vcm_lightning.system.hardware import read_ahead
+from vcm_lightning.tasks.base import Task
+from vcm_lightning.video.settings import VideoSettings
+
+
+class Video(Task):
+    """Validates and tests a frozen model on `VideoData`.
+
+    Args:
+        task: What the model does.
+    """
+
+    data: VideoData
+
+    def __init__(self, task: TaskName = "detection", **kwargs: Any) -> None:
+        self.task = task  # type: ignore[misc]
+        super().__init__(**kwargs)
+        self._found: dict[OperatingPoint, list[tuple[NDArray, ...]]] = defaultdict(list)
+        self._pristine: list[Any] = []
+
+    def validation_step(self, batch: Stream) -> None:  # type: ignore[override]
+        data, judge, rows = self.data.catalogue, self._judge(), []
+        frames = data.frames_of(batch.part)
+        if not batch.point.codec:
+            self._pristine = []
+        for place, (index, answer) in enumerate(zip(frames, self.follow(batch), strict=False)):
+            if data.unlabelled and not batch.point.codec:
+                self._pristine.append(_packed(answer))
+            pristine = _unpacked(*self._pristine[place]) if data.unlabelled else None
+            rows.append(judge.rows(index, data.sizes[index], answer, pristine))
+        self._found[batch.point].append((frames, batch.bits, np.concatenate(rows)))
+
+    def follow(self, stream: Stream) -> Iterator[NDArray]:
+        """The answer for each frame of the source, and perhaps a few beyond its end."""
+        video = stream.point.video or VideoSettings()
+        answers = self.answer(stream.frames, self.data.catalogue.surveys[stream.part.clip][2:4])
+        return every_frame(answers, self.task == "detection", video.step, video.smooth)
+
+    def answer(self, frames: Iterable[Pixels], size: tuple[int, int]) -> Iterator[NDArray]:
+        model, crop = self.model, self.model.spec.resize_crop or ResizeCrop()
+        seen = model.seen_size(model.spec.input_size or crop.size(size))
+        budget = CPU_BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS
+        count = max(1, budget // math.prod(seen))
+        inputs = (model.spec.receive(crop.apply(frame)) for frame in frames)
+        for images in read_ahead(map(np.stack, batched(inputs, count, strict=False)), 3):
+            for labels in model.labels(torch.from_numpy(images).to(self.device)).cpu().numpy():
+                yield model.located(labels, size)
+
+    def measured(self) -> list[Outcome]:
+        found, self._found, self._pristine = dict(self._found), defaultdict(list), []
+        if self.trainer.world_size > 1:
+            ranks: list[Any] = [None] * self.trainer.world_size
+            torch.distributed.all_gather_object(ranks, found)
+            found = {point: parts for own in ranks for point, parts in own.items()}
+        outcomes = []
+        for point in self.data.evaluated:
+            frames, bits, rows = zip(*found[point], strict=True)
+            outcome = self._judge().outcome(
+                point, np.concatenate(frames), np.concatenate(bits), rows
+            )
+            outcomes.append(outcome)
+        return outcomes
+
+    def _judge(self) -> Judge:
+        data = self.data.catalogue
+        return Judge(data, self.model.spec, self.threshold, labels=not data.unlabelled)
+
+
+def _packed(answer: NDArray) -> tuple[bytes, np.dtype, tuple[int, ...]]:
+    """The masks of a long clip would not fit in memory as they are."""
+    answer = answer.astype(np.int16) if answer.ndim == 2 and answer.dtype.kind == "i" else answer
+    return zlib.compress(answer.tobytes(), 1), answer.dtype, answer.shape
+
+
+def _unpacked(content: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> NDArray:
+    return np.frombuffer(zlib.decompress(content), dtype).reshape(shape)
