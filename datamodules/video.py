@@ -22,7 +22,7 @@ from vcm_lightning.metrics.outcomes import Integers
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint, VideoPipeline
 from vcm_lightning.predictors.spec import TaskName
 from vcm_lightning.system.hardware import cores_each
-from vcm_lightning.video.clips import Clip, pixels_of
+from vcm_lightning.video.clips import Clip, as_rgb
 from vcm_lightning.video.settings import USUAL_KEYFRAME_SECONDS
 
 _STILLS = {kind.task: kind for kind in (ClassificationData, SegmentationData, DetectionData)}
@@ -102,7 +102,7 @@ class VideoData(CodedDataModule):
         """Key frames and the container are shared among all frames, as over a long stream."""
         count, clip = part.stop - part.start, self.catalogue.read(part)
         if not point.video:
-            return Stream(point, part, map(pixels_of, clip.frames), np.zeros(count, np.int64))
+            return Stream(point, part, as_rgb(clip.frames), np.zeros(count, np.int64))
         pipeline, file = VideoPipeline(point), BytesIO()
         frames = takewhile(lambda _: not (ended and ended.is_set()), clip.frames)
         sizes = pipeline.write(Clip(frames, clip.fps), file)

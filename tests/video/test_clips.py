@@ -5,7 +5,7 @@ import pytest
 
 from tests.video.support import SIZE, ffmpeg, film, played, scene
 from vcm_lightning.errors import VcmError
-from vcm_lightning.video.clips import TICKS, from_arrays, pixels_of, read_video
+from vcm_lightning.video.clips import TICKS, as_rgb, from_arrays, read_video
 
 USUAL = "-crf 8 -pix_fmt yuv420p"
 FILES = {
@@ -25,7 +25,7 @@ FILES = {
 
 
 def frames_of(path):
-    return np.array([pixels_of(frame) for frame in read_video(path).frames])
+    return np.array([*as_rgb(read_video(path).frames)])
 
 
 def error(first, second):

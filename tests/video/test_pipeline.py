@@ -34,7 +34,7 @@ def coded(sender, frames):
         ("avc", None, "High"),
         ("hevc", None, "Main"),
         ("av1", None, "Main"),
-        ("vvc", "faster", "Main 10"),
+        ("vvc", "faster", None),
     ],
 )
 def test_a_stream_is_an_ordinary_file_of_8_bits(tmp_path, codec, preset, profile):

@@ -1,7 +1,7 @@
 """Torch's private names. A network that uses its operators is checked on a probe first."""
 
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import Any
 from unittest.mock import patch
 
@@ -58,3 +58,14 @@ def as_published(name: str, weights: WeightsEnum, state: dict[str, Any] | None) 
     unloaded = patch.object(nn.Module, "load_state_dict") if state is None else nullcontext()
     with patch.object(WeightsEnum, "get_state_dict", return_value=state or {}), unloaded:
         return get_model(name, weights=weights)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For torch's own operations, in every thread that starts meanwhile."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -32,7 +32,7 @@ from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.resampling import blocks_of, stretches_of
 from vcm_lightning.results.wording import duration, in_points, kbps, percent
 from vcm_lightning.system.files import damage_named, exists
-from vcm_lightning.video.clips import pixels_of
+from vcm_lightning.video.clips import as_rgb
 
 
 class _Sent(NamedTuple):
@@ -142,9 +142,9 @@ class Check:
                 report(error)
                 continue
             indices, stream = data.frames_of(Part(number, 0, survey.frames)), file.getvalue()
-            each = indices, source.read().frames, self.receiver.labels_of_frames(stream)
+            each = indices, as_rgb(source.read().frames), self.receiver.labels_of_frames(stream)
             for index, frame, answer in zip(*each, strict=False):
-                [right] = self.reference.predict([crop.apply(pixels_of(frame))])
+                [right] = self.reference.predict([crop.apply(frame)])
                 yield _Sent(index, survey[2:4], len(stream) / survey.frames, right, answer)
 
     def _verdict(self, bounds: LossBounds, outcome: Outcome) -> tuple[str, bool]:

@@ -1,7 +1,7 @@
 """What the two ends of a video bundle make of the clips and the streams that they are given."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, groupby
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -11,7 +11,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import Pixels, Received, Size
 from vcm_lightning.imaging.sizes import is_among
 from vcm_lightning.pipelines.video import Note, even_size
-from vcm_lightning.video.clips import Clip, pixels_of, read_video
+from vcm_lightning.video.clips import Clip, as_rgb, read_video
 from vcm_lightning.video.coding import decoded
 
 if TYPE_CHECKING:
@@ -48,7 +48,7 @@ def from_file(sender: SenderSpec, source: Path | Received) -> Arrival:
         if (note.step, even_size(size, sender.scale)) != (step, (first.width, first.height)):
             raise VcmError(f"{source}: is from a sender with another size or frame rate")
         _check_size(sender, size, source)
-        return Arrival((pixels_of(f, size) for f in chain([first], clip.frames)), step, note.frames)
+        return Arrival(as_rgb(chain([first], clip.frames), size), step, note.frames)
     if not sender.knows_rate(clip.fps * step):
         step = round(sender.frame_rates[0] / clip.fps)
         if not (
@@ -70,13 +70,12 @@ def from_packets(sender: SenderSpec, packets: Iterable[bytes]) -> Arrival:
 
 def _enlarged(sender: SenderSpec, frames: Iterator[VideoFrame], name: object) -> Iterator[Pixels]:
     seen = sender.sizes or []
-    for frame in frames:
-        own = frame.width, frame.height
+    for own, alike in groupby(frames, lambda frame: (frame.width, frame.height)):
         guess = round(own[0] / sender.scale), round(own[1] / sender.scale)
         exact = (size for size in seen if even_size(size, sender.scale) == own)
         size = next(exact, guess if is_among(guess, seen) and own not in seen else own)
         _check_size(sender, size, name)
-        yield pixels_of(frame, size)
+        yield from as_rgb(alike, size)
 
 
 def _check_size(sender: SenderSpec, size: Size, name: object) -> None:

@@ -73,7 +73,7 @@ def export_bundle(
         "encoder": study.labels(result)["encoder"] if coded else None,
         "images": len(outcome.images),
         "bits": int(bits.sum()),
-        **({} if outcome.seconds is None else {"kbps": bits.sum() / outcome.seconds.sum() / 1000}),
+        **({} if outcome.seconds is None else {"kbps": replace(outcome, bits=bits).kbps()}),
         "metrics": outcome.scores(),
         "metric": advisor.metric,
         "pristine": advisor.quoted(advisor.reference).scores(),

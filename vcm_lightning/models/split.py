@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from vcm_lightning.codecs import Codec
+from vcm_lightning.compat.torch import one_thread
 from vcm_lightning.errors import VcmError
 from vcm_lightning.features import FeatureCoder, Features, Maps
 from vcm_lightning.imaging.images import Pixels, Size, size_of
@@ -84,13 +85,8 @@ class SplitDetector(Detector, SplitPredictor):
 
     @contextmanager
     def _repeatable(self) -> Iterator[None]:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        try:
-            with torch.no_grad(), torch.autocast(self.scale.device.type, enabled=False):
-                yield
-        finally:
-            torch.set_num_threads(threads)
+        with one_thread(), torch.no_grad(), torch.autocast(self.scale.device.type, enabled=False):
+            yield
 
 
 def weights_digest(*modules: nn.Module) -> bytes:

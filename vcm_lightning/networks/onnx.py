@@ -2,9 +2,11 @@
 
 import logging
 import warnings
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,15 +32,7 @@ class OnnxNetwork(nn.Module):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
-        runtime = _require("onnxruntime")
-        options = runtime.SessionOptions()
-        options.log_severity_level = 4
-        # Idle threads would take the cores from the codec.
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-        try:
-            self.session = runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-        except Exception as error:  # onnxruntime's errors share no base class.
-            raise VcmError(f"{path}: not an ONNX file that runs ({first_line(error)})") from error
+        self.session = _session(path, threads=0)
         inputs = self.session.get_inputs()
         self.declared = ", ".join(f"{one.type} of shape {one.shape}" for one in inputs)
         kinds = [_TYPES.get(one.type.removeprefix("tensor(")[:-1]) for one in inputs]
@@ -53,7 +47,12 @@ class OnnxNetwork(nn.Module):
         self.size = (width, height) if width and height else None
         self.metadata: dict[str, str] = self.session.get_modelmeta().custom_metadata_map
 
-    def forward(self, inputs: Tensor) -> Tensor:
+    @cached_property
+    def single_threaded(self) -> Any:
+        """A session for callers that bring a thread for each core, which wastes less."""
+        return _session(self.path, threads=1)
+
+    def forward(self, inputs: Tensor, session: Any = None) -> Tensor:
         values = inputs.detach().float().cpu()
         values = values.round() if self.dtype == np.uint8 else values
         values = values.permute(0, 2, 3, 1) if self.planes_last else values
@@ -61,7 +60,9 @@ class OnnxNetwork(nn.Module):
         filled = np.resize(images, (-(-len(images) // size) * size, *images.shape[1:]))
         try:
             outputs = [
-                self.session.run(None, {self.input_name: filled[start : start + size]})[0]
+                (session or self.session).run(
+                    None, {self.input_name: filled[start : start + size]}
+                )[0]
                 for start in range(0, len(filled), size)
             ]
         except Exception as error:
@@ -70,6 +71,18 @@ class OnnxNetwork(nn.Module):
                 f"({first_line(error)})"
             ) from error
         return torch.from_numpy(np.concatenate(outputs)[: len(images)]).to(inputs.device)
+
+
+def _session(path: Path, threads: int) -> Any:
+    runtime = _require("onnxruntime")
+    options = runtime.SessionOptions()
+    options.log_severity_level, options.intra_op_num_threads = 4, threads
+    # Idle threads would take the cores from the codec.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    try:
+        return runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
+    except Exception as error:  # onnxruntime's errors share no base class.
+        raise VcmError(f"{path}: not an ONNX file that runs ({first_line(error)})") from error
 
 
 def export_onnx(network: nn.Module, spec: ModelSpec) -> bytes:

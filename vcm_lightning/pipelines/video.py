@@ -16,7 +16,7 @@ from vcm_lightning.imaging.images import Pixels, Received, Size
 from vcm_lightning.pipelines.base import Pipeline
 from vcm_lightning.pipelines.point import OperatingPoint
 from vcm_lightning.video import coding
-from vcm_lightning.video.clips import LEAST_SIDE, Clip, pixels_of, read_video
+from vcm_lightning.video.clips import LEAST_SIDE, Clip, as_rgb, read_video
 from vcm_lightning.video.filters import filtered
 from vcm_lightning.video.settings import DENOISER, VideoSettings
 
@@ -119,7 +119,7 @@ class VideoPipeline(Pipeline[Clip, Iterator[Pixels]]):
 
     def decode(self, stream: bytes) -> Iterator[Pixels]:
         note = Note.read(source := Received(stream))
-        return (pixels_of(frame, note and note[:2]) for frame in read_video(source).frames)
+        return as_rgb(read_video(source).frames, note and note[:2])
 
 
 def _calmed(frames: Iterator[VideoFrame], blur: float, fps: float) -> Iterator[VideoFrame]:

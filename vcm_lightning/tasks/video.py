@@ -19,10 +19,12 @@ from vcm_lightning.metrics.judge import Judge
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.over_time import every_frame
 from vcm_lightning.pipelines import OperatingPoint
-from vcm_lightning.predictors.spec import TaskName
-from vcm_lightning.system.hardware import read_ahead
+from vcm_lightning.predictors.spec import ONNX_NETWORK, TaskName
+from vcm_lightning.system.hardware import cores_each, read_ahead
 from vcm_lightning.tasks.base import Task
 from vcm_lightning.video.settings import VideoSettings
+
+_MOST_FRAMES_AT_ONCE = 32
 
 
 class Video(Task):
@@ -63,6 +65,8 @@ class Video(Task):
         seen = model.seen_size(model.spec.input_size or crop.size(size))
         budget = CPU_BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS
         count = max(1, budget // math.prod(seen))
+        if model.spec.network == ONNX_NETWORK:  # Each core takes some images.
+            count = max(count, min(4 * cores_each(), _MOST_FRAMES_AT_ONCE))
         inputs = (model.spec.receive(crop.apply(frame)) for frame in frames)
         for images in read_ahead(map(np.stack, batched(inputs, count, strict=False)), 3):
             for labels in model.labels(torch.from_numpy(images).to(self.device)).cpu().numpy():

@@ -74,10 +74,16 @@ def from_arrays(images: Iterable[NDArray], fps: float, name: object = "the video
     return Clip(_timed((frame(np.asarray(image)) for image in images), fps, name), fps)
 
 
-def pixels_of(frame: VideoFrame, size: Size | None = None) -> NDArray:
-    """RGB, by the frame's own matrix and range."""
-    width, height = size or (frame.width, frame.height)
-    return frame.reformat(width, height, "rgb24", interpolation="BICUBIC", threads=1).to_ndarray()
+def as_rgb(frames: Iterable[VideoFrame], size: Size | None = None) -> Iterator[NDArray]:
+    """By each frame's own matrix and range."""
+    import av
+
+    convert = av.video.reformatter.VideoReformatter().reformat  # Slow to set up.
+    for frame in frames:
+        width, height = size or (frame.width, frame.height)
+        yield convert(
+            frame, width, height, "rgb24", interpolation="BICUBIC", threads=1
+        ).to_ndarray()
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """ONNX classifiers and segmenters, and the classifiers and detectors that Ultralytics exports."""
 
 import ast
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor
 from torchvision.ops import batched_nms, box_convert
 
+from vcm_lightning.compat.torch import one_thread
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.resize_crop import ResizeCrop
 from vcm_lightning.models.adapters.base import (
@@ -22,6 +24,7 @@ from vcm_lightning.models.adapters.base import (
 from vcm_lightning.models.base import Classifier, Model, Segmenter
 from vcm_lightning.networks.onnx import OnnxNetwork
 from vcm_lightning.predictors.spec import ONNX_NETWORK, ModelSpec
+from vcm_lightning.system.hardware import cores_each, in_threads
 
 # Ultralytics' own defaults for measuring mAP.
 _LEAST_SCORE, _MOST_OVERLAP, _MOST_DETECTIONS, _PADDING = 0.001, 0.7, 300, 114
@@ -100,15 +103,24 @@ class _Yolo(OutsideDetector):
         return max(1, round(size[0] * ratio)), max(1, round(size[1] * ratio))
 
     def detect(self, images: list[Tensor]) -> list[Tensor]:
+        threads = min(len(images), cores_each())
+        with one_thread():  # Torch's others would spin while ONNX Runtime needs their cores.
+            if (self.network.batch or 1) > 1 or 2 * threads <= cores_each() or threads == 1:
+                return self._detect(images)
+            session = self.network.single_threaded
+            return in_threads(lambda part: self._detect(part, session), images, threads)
+
+    def _detect(self, images: Sequence[Tensor], session: Any = None) -> list[Tensor]:
         size, (height, width) = _size(self.network), images[0].shape[1:]
         fitted = size if self._is_detr else self.seen_size((width, height))
         spare = size[0] - fitted[0], size[1] - fitted[1]
         left, top = spare[0] // 2, spare[1] // 2
-        pixels = F.interpolate(torch.stack(images).float(), fitted[::-1], mode="bilinear").round()
+        # With the planes last, as they are in memory.
+        pixels = torch.stack([image.movedim(0, 2) for image in images]).movedim(3, 1)
+        pixels = F.interpolate(pixels.float(), fitted[::-1], mode="bilinear").round()
         pixels = F.pad(pixels, (left, spare[0] - left, top, spare[1] - top), value=_PADDING)
-        found = list(
-            map(self._rows, self.network(pixels[:, : self.network.planes] / 255).float().cpu())
-        )
+        outputs = self.network(pixels[:, : self.network.planes] / 255, session)
+        found = list(map(self._rows, outputs.float().cpu()))
         for rows in found:
             corners = (rows[:, :4] - torch.tensor([left, top] * 2)) / torch.tensor(fitted * 2)
             rows[:, :4] = corners.clamp(0, 1) * torch.tensor([width, height] * 2)
@@ -138,9 +150,9 @@ class _Yolo(OutsideDetector):
             output = torch.cat([output[:, :4], output[:, 4:5] * output[:, 5:]], 1).T
         if output.ndim != 2 or len(output) < 4 + count:
             raise _misfit(network, output[None], self.spec)
+        output = output[:, output[4 : 4 + count].amax(0) > _LEAST_SCORE]
         boxes = box_convert(output[:4].T, "cxcywh", "xyxy")
         rows = torch.column_stack([boxes, *output[4 : 4 + count].max(0)])
-        rows = rows[rows[:, 4] > _LEAST_SCORE]
         return rows[
             batched_nms(rows[:, :4], rows[:, 4], rows[:, 5], _MOST_OVERLAP)[:_MOST_DETECTIONS]
         ]
