@@ -9,7 +9,7 @@ from vcm_lightning.datamodules import VideoData, data_of
 from vcm_lightning.datasets.listing import Split
 from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.imaging.drawing import captioned, grid, tile
-from vcm_lightning.imaging.images import Pixels, png_bytes, size_of
+from vcm_lightning.imaging.images import Pixels, image_file, size_of
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.batch import Request
 from vcm_lightning.pipelines import PRISTINE
@@ -36,7 +36,7 @@ class Pictures(Callback):
     def on_test_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         path = run_folder(trainer) / "test.png"
         if trainer.is_global_zero and not isinstance(data_of(trainer), VideoData):
-            write_bytes(path, png_bytes(self._show(trainer, pl_module, "test")), durable=False)
+            write_bytes(path, image_file(self._show(trainer, pl_module, "test")), durable=False)
 
     @torch.no_grad()
     def _show(self, trainer: Trainer, pl_module: LightningModule, split: Split) -> Pixels:

@@ -12,7 +12,7 @@ import numpy as np
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from vcm_lightning.codecs import Codec, create_codec
+from vcm_lightning.codecs import Codec, create_codec, load_codec
 from vcm_lightning.codecs.base import Encoder
 from vcm_lightning.compat.lightning import position_in_fit
 from vcm_lightning.datamodules.augmentation import Augmentation
@@ -38,7 +38,7 @@ class CodedDataModule(LightningDataModule):
 
     Args:
         root: The data's folder.
-        codec: A codec's name, or a `Codec` of your own.
+        codec: A codec's name, a `Codec` of your own, or a YAML file of commands.
         quality: What to train at: a number, a list or a range like 5..70 to draw from, or
             pristine, high, mixed or tested. A single quality is also the one to predict at.
         qualities: What to validate and test at. By default, the codec's own six.
@@ -63,6 +63,7 @@ class CodedDataModule(LightningDataModule):
         resize_crop: The sender's first step. By default, the model's own.
         trains: False keeps no images for training, where the data does not set any apart.
         sample: Validate and test on at most this many evenly spaced images.
+        own_codecs: The classes or YAML files of further codecs that `points` name.
         fingerprint: Refuse data that does not have this one. Studies set it.
     """
 
@@ -96,10 +97,12 @@ class CodedDataModule(LightningDataModule):
         resize_crop: dict[str, Any] | None = None,
         trains: bool = True,
         sample: int | None = None,
+        own_codecs: list[str] | None = None,
     ) -> None:
         super().__init__()
         self.root = Path(root)
-        self.codec = create_codec(codec)
+        self.own_codecs = {load_codec(source): source for source in own_codecs or ()}
+        self.codec = create_codec(load_codec(codec) if isinstance(codec, str) else codec)
         self.qualities = [] if points else tested_qualities(qualities, self.codec)
         try:
             given = msgspec.convert(points or [], tuple[OperatingPoint, ...])
@@ -171,7 +174,9 @@ class CodedDataModule(LightningDataModule):
         return (self.point_at(self.schedule(epoch)),) if self.schedule else self.trained
 
     def dataset(self, spec: ModelSpec, threads: int = 1) -> CodedDataset:
-        return CodedDataset(self.catalogue, self.codec, spec, self.augmentation, threads)
+        return CodedDataset(
+            self.catalogue, self.codec, spec, self.augmentation, threads, self.own_codecs
+        )
 
     def train_dataloader(self) -> DataLoader[Batch]:
         ranks = self.trainer.world_size

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from vcm_lightning.codecs import Codec
+from vcm_lightning.codecs import Codec, load_codec
 from vcm_lightning.datamodules.augmentation import Augmentation
 from vcm_lightning.datamodules.targets import BoxTarget, ClassTarget, MaskTarget
 from vcm_lightning.datasets.catalogue import Catalogue
@@ -57,6 +57,7 @@ class CodedDataset(Dataset[Batch]):
     spec: ModelSpec
     augmentation: Augmentation
     threads: int = 1
+    own_codecs: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         data, rule = self.data, self.data.rule_for(self.spec)
@@ -119,6 +120,7 @@ class CodedDataset(Dataset[Batch]):
 
     def _pipeline(self, point: OperatingPoint) -> PixelPipeline | None:
         if point.codec and not self.spec.bridge and point not in self._pipelines:
+            load_codec(self.own_codecs.get(point.codec, point.codec))  # A spawned worker has none.
             planes = min(self.frames.rule.planes, self.spec.planes)
             codec, size = point.codec_or(self.codec), self.spec.input_size
             self._pipelines[point] = PixelPipeline(point, planes, codec, size)

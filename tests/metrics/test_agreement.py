@@ -3,7 +3,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vcm_lightning.metrics.agreement import box_drift, compare_boxes, compare_labels
+from vcm_lightning.metrics.agreement import (
+    box_drift,
+    boxes_near_threshold,
+    compare_boxes,
+    compare_labels,
+)
 
 BOXES = st.lists(
     st.tuples(st.integers(0, 6), st.sampled_from([0.4, 0.5, 0.9]), st.integers(0, 1))
@@ -45,3 +50,8 @@ def test_drift_is_a_distance(first, second):
     assert box_drift(first, second[:0], 0.5) == pytest.approx(
         sum({0.4: 0.3, 0.5: 0.5, 0.9: 1}[score] for score in first[:, 4])
     )
+
+
+def test_a_box_that_slips_below_the_threshold_counts_only_in_part():
+    first, second = (np.array([[0, 0, 9, 9, score, 0]]) for score in (0.51, 0.49))
+    assert boxes_near_threshold(first, second, 0.5).tolist() == [4, 5]

@@ -45,7 +45,7 @@ def encode(options: list[str]) -> int:
     parser.add_argument("--out", type=str, required=True, help="The folder for the bitstreams.")
     _add_sender_arguments(parser)
     args = parser.parse_args(options)
-    sender = Sender(args.bundle, **args.codec_settings)
+    sender = Sender(args.bundle, args.codec, **args.codec_settings)
     if isinstance(sys.stdout, TextIOWrapper):  # Names are printed as the file system has them.
         sys.stdout.reconfigure(
             encoding=sys.getfilesystemencoding(), errors=sys.getfilesystemencodeerrors()
@@ -90,7 +90,7 @@ def decode(options: list[str]) -> int:
     )
     _add_receiver_arguments(parser)
     args = parser.parse_args(options)
-    receiver = Receiver(args.bundle, args.predictor)
+    receiver = Receiver(args.bundle, args.predictor, args.codec)
     inputs = expand(args.files)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
 
@@ -134,7 +134,7 @@ def recipe(options: list[str]) -> None:
 
 def check(options: list[str]) -> int:
     parser = parser_for("check")
-    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    _add_bundle_arguments(parser)
     parser.add_argument("data", type=str, help="New images or footage, with or without labels.")
     parser.add_argument(
         "--reference",
@@ -150,7 +150,10 @@ def check(options: list[str]) -> int:
     from vcm_lightning.deploy.check import Check
     from vcm_lightning.studies.engine.defaults import reader_config
 
-    ends = Sender(args.bundle, **args.codec_settings), Receiver(args.bundle, args.predictor)
+    ends = (
+        Sender(args.bundle, args.codec, **args.codec_settings),
+        Receiver(args.bundle, args.predictor, args.codec),
+    )
     readers = ArgumentParser(exit_on_error=False)
     readers.add_argument("--reader", type=Reader)
     config = readers.parse_object({"reader": reader_config(ends[0].bundle.spec.task, args.reader)})
@@ -158,6 +161,11 @@ def check(options: list[str]) -> int:
     found, broken = Check(Path(args.bundle), *ends).run(Path(args.data), reader, args.reference)
     print(found)
     return int(broken)
+
+
+def _add_bundle_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    parser.add_argument("--codec", type=str | None, help="The study's, if it was your own.")
 
 
 def _add_sender_arguments(parser: ArgumentParser) -> None:
@@ -172,7 +180,7 @@ def _add_receiver_arguments(parser: ArgumentParser) -> None:
 
 def _files_parser(command: str, files: str) -> ArgumentParser:
     parser = parser_for(command)
-    parser.add_argument("bundle", type=str, help="A folder that vcm export wrote.")
+    _add_bundle_arguments(parser)
     parser.add_argument("files", nargs="+", help=files)
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace files that vcm wrote there before."

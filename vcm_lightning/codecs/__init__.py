@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from vcm_lightning.codecs import own
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.codecs.inter import X264, X265, SvtAv1, VideoEncoder, VvencVideo
 from vcm_lightning.codecs.jpeg import Jpeg
@@ -32,10 +33,35 @@ def create_video_encoder(name: str, **settings: Any) -> VideoEncoder:
         raise VcmError(f"codec_settings: {first_line(error)}") from error
 
 
+_own: dict[str, type[Codec]] = {}
+
+
+def load_codec(source: str | type[Codec]) -> str:
+    """The name of the codec that `--codec` names. A user's own is known by it from then on."""
+    if isinstance(source, str) and "." not in source:
+        return source
+    kind = own.own_class(source)
+    if (CODECS | {Uniform.name: Uniform}).get(kind.name, kind) is not kind:
+        raise VcmError(f"codec: {source} needs a `name` of its own, as {kind.name} is built in")
+    known = _own.get(kind.name)
+    # A file that is read again keeps its class, and so what has been measured of it.
+    if not known or any(
+        getattr(known, key, known) != getattr(kind, key, kind) for key in ("commands", "path")
+    ):
+        _own[kind.name] = kind
+    return kind.name
+
+
+def declare_codec(name: str, facts: own.OwnCodec) -> None:
+    """Makes a study's record of a user's codec known, unless the codec itself is."""
+    if getattr(_own.get(name), "is_absent", True):
+        _own[name] = facts.stand_in(name)
+
+
 def codec_class(name: str) -> type[Codec]:
     """The one place that turns a codec's name into code."""
-    if not (kind := (CODECS | {Uniform.name: Uniform}).get(name)):
-        raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}")
+    if not (kind := (_own | CODECS | {Uniform.name: Uniform}).get(name)):
+        raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}, a class or a YAML file")
     return kind
 
 
@@ -64,4 +90,5 @@ __all__ = [
     "create_codec",
     "create_video_encoder",
     "encode_all",
+    "load_codec",
 ]

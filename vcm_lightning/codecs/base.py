@@ -4,7 +4,7 @@ import operator
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,6 +102,10 @@ class Codec(Encoder):
         A codec overrides this if images cost less together.
         """
         return enumerate(self.encode(image, quality) for image, quality in jobs)
+
+    def at(self, quality: int) -> Self:
+        """The codec for streams of this quality, if its decoder has to be told that."""
+        return self
 
     def decode_resized(self, stream: bytes, planes: int, size: tuple[int, int]) -> NDArray:
         """The image as grey (1) or RGB (3), at this (width, height)."""

@@ -3,10 +3,11 @@
 import os
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, TimeoutExpired
 from tempfile import TemporaryDirectory
+from typing import Any
 
 from vcm_lightning.errors import VcmError
 from vcm_lightning.system.stopping import running
@@ -44,18 +45,30 @@ def time_limit(pixels: int, seconds_per_megapixel: float, pictures: int = 1) -> 
 
 
 def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[bytes, str]:
-    """Runs a command that reads `SOURCE` and writes `STREAM`; gives the stream and the log.
+    """Runs a command that reads `SOURCE` and writes `STREAM`; gives the stream and the log."""
+    return run_program(lambda *_: command, source, seconds, (SOURCE, STREAM))
 
-    Files rather than pipes, because encoders print warnings to standard output.
+
+def run_program(
+    command_for: Callable[[Path, Path], Sequence[str]],
+    content: bytes,
+    seconds: float,
+    names: tuple[str, str],
+    folder: Path | None = None,
+) -> tuple[bytes, str]:
+    """With temporary files of these `names`, because programs print warnings to standard output.
+
+    It runs in `folder`, or else beside those files.
     """
-    program = command[0]
+    program = command_for(*map(Path, names))[0]
     try:
         with TemporaryDirectory(prefix="vcm-") as name:
-            folder = Path(name)
-            (folder / SOURCE).write_bytes(source)
-            with running(command, cwd=folder, stdin=DEVNULL, stdout=PIPE, stderr=PIPE) as encoder:
+            source, target = (Path(name, own) for own in names)
+            source.write_bytes(content)
+            streams: Any = {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE}
+            with running(command_for(source, target), cwd=folder or name, **streams) as encoder:
                 out, err = encoder.communicate(timeout=seconds)
-            stream = (folder / STREAM).read_bytes() if (folder / STREAM).exists() else b""
+            stream = target.read_bytes() if target.exists() else b""
     except TimeoutExpired:
         raise HungEncoder(
             f"{program}: no result after {seconds:.4g} s; VCM_ENCODER_TIMEOUT sets this limit"
@@ -73,4 +86,6 @@ def run_encoder(command: Sequence[str], source: bytes, seconds: float) -> tuple[
 
 def _complaint(log: bytes) -> str:
     """The log as one line. The cause usually comes first, and its consequences after."""
-    return " ".join(log.decode(errors="replace").split())[:400] or "it gave no reason"
+    text = log.decode(errors="replace")
+    text = text.splitlines()[-1] if "Traceback (most recent" in text else text  # Python's is last.
+    return " ".join(text.split())[:400] or "it gave no reason"

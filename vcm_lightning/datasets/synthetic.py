@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from vcm_lightning.imaging.images import Pixels, png_bytes
+from vcm_lightning.imaging.images import Pixels, image_file
 from vcm_lightning.system.files import write_bytes
 
 DEFECTS = ("crazing", "pitting", "scratch", "stain")
@@ -40,7 +40,9 @@ def write_defects(folder: Path, per_class: int = 300, side: int = 96, strength: 
     for defect in DEFECTS:
         for number in range(per_class):
             image = defect_image(defect, side, strength, random)
-            write_bytes(folder / defect / f"{defect}_{number}.png", png_bytes(image), durable=False)
+            write_bytes(
+                folder / defect / f"{defect}_{number}.png", image_file(image), durable=False
+            )
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from vcm_lightning import upgrades
-from vcm_lightning.codecs import codec_class
+from vcm_lightning.codecs import Codec, codec_class, load_codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import PixelRule, Size
 from vcm_lightning.imaging.resize_crop import ResizeCrop, Side
@@ -34,7 +34,8 @@ _RATE_TOLERANCE = 1.3  # Phones vary theirs.
 class SenderSpec(Struct):
     """`sizes` are those at which the study's images entered the codec, if they are known.
 
-    A sender of clips has `video`, and the `frame_rates` of the study's.
+    A sender of clips has `video`, and the `frame_rates` of the study's. `is_own_codec` marks a
+    codec that is the user's.
     """
 
     codec: str
@@ -47,6 +48,7 @@ class SenderSpec(Struct):
     grey: bool = False
     video: VideoSettings | None = None
     frame_rates: list[Positive] = []
+    is_own_codec: bool = False
 
     def __post_init__(self) -> None:
         """Settings that name programs stay blank, in a bundle that is written or read."""
@@ -57,7 +59,16 @@ class SenderSpec(Struct):
 
     @property
     def local_settings(self) -> tuple[str, ...]:
+        if self.is_own_codec:  # Its class is not known yet.
+            return tuple(name for name, value in self.codec_settings.items() if value is None)
         return () if self.codec == SOURCE or self.video else codec_class(self.codec).local_settings
+
+    def load_codec(self, source: str | type[Codec] | None) -> None:
+        """A bundle never names code, so the user has to."""
+        if self.is_own_codec and source is None:
+            raise VcmError(f"codec: {self.codec} is your own; name it with --codec")
+        if source is not None and (name := load_codec(source)) != self.codec:
+            raise VcmError(f"codec: this bundle's is {self.codec}, not {name}")
 
     def point(self, local: dict[str, Any] | None = None) -> OperatingPoint:
         settings = self.codec_settings | (local or {})

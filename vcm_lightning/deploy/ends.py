@@ -40,10 +40,18 @@ Video = str | PathLike[str] | bytes | Iterable[bytes]
 
 
 class Sender:
-    """`codec_settings` names the programs of an encoder that the user built, such as VTM."""
+    """Codes images or video as the study did.
 
-    def __init__(self, bundle: str | PathLike[str], **codec_settings: str) -> None:
+    Args:
+        codec: If the study had one of the user's own: its class, its path or its YAML file.
+        codec_settings: The programs of an encoder that the user built, such as VTM.
+    """
+
+    def __init__(
+        self, bundle: str | PathLike[str], codec: Any = None, **codec_settings: str
+    ) -> None:
         self.bundle = Bundle.read(Path(bundle))
+        self.bundle.sender.load_codec(codec)
         model = partial(load_model, Path(bundle), self.bundle.spec)
         self.pipeline = self.bundle.pipeline(model, codec_settings)
         if self.pipeline:
@@ -104,10 +112,14 @@ class Receiver:
 
     Args:
         predictor: If the study had one: that object again, or the path of its class.
+        codec: As for `Sender`.
     """
 
-    def __init__(self, bundle: str | PathLike[str], predictor: Any = None) -> None:
+    def __init__(
+        self, bundle: str | PathLike[str], predictor: Any = None, codec: Any = None
+    ) -> None:
         self.bundle = Bundle.read(Path(bundle))
+        self.bundle.sender.load_codec(codec)
         self.classes = self.bundle.spec.classes
         self.model = load_model(Path(bundle), self.bundle.spec, predictor)
         self.pipeline = self.bundle.pipeline(lambda: self.model)

@@ -81,9 +81,13 @@ def export_bundle(
     }
     rule = PixelRule(facts.grey, spec.white, spec.black)
     sizes = facts.sizes or ([smallest] if smallest == largest else None)
-    coding = point.codec or SOURCE, point.settings, point.quality
+    own = study.manifest.codecs[point.codec].own if point.codec else None
+    blank = dict.fromkeys(point.settings.keys() & (own.local_settings if own else ()))
+    coding = point.codec or SOURCE, point.settings | blank, point.quality
     video = (point.video or VideoSettings(), facts.video.rates) if facts.video else (None, [])
-    sender = SenderSpec(*coding, rule, facts.resize_crop, sizes, point.scale, point.grey, *video)
+    sender = SenderSpec(
+        *coding, rule, facts.resize_crop, sizes, point.scale, point.grey, *video, bool(own)
+    )
     for name, content in files.items():
         write_bytes(folder / name, content)
     Bundle(sender, spec, measured).write(folder)  # Last: with it, a folder is whole.

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from vcm_lightning.imaging.fonts import lettering
 from vcm_lightning.imaging.images import (
     Pixels,
-    png_bytes,
+    image_file,
     resize,
     resize_labels,
     size_of,
@@ -111,7 +111,7 @@ def grid(rows: Sequence[Sequence[Pixels]]) -> Pixels:
 def palette_png(labels: NDArray, class_count: int) -> bytes:
     """A PNG whose pixel values are class indices, with colours to view them by."""
     if class_count > 256:
-        return png_bytes(labels.astype(np.uint16))
+        return image_file(labels.astype(np.uint16))
     mask = Image.fromarray(labels.astype(np.uint8))
     mask.putpalette(_PALETTE.tobytes())
     file = BytesIO()

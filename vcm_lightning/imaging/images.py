@@ -161,9 +161,9 @@ def size_of(image: NDArray) -> tuple[int, int]:
     return image.shape[1], image.shape[0]
 
 
-def png_bytes(image: NDArray) -> bytes:
+def image_file(image: NDArray, suffix: str = ".png") -> bytes:
     file = BytesIO()
-    Image.fromarray(image).save(file, "PNG")
+    Image.fromarray(image).save(file, suffix[1:].upper())
     return file.getvalue()
 
 

@@ -9,6 +9,7 @@ from vcm_lightning.metrics.outcomes import NOTHING, Integers
 
 USUAL_THRESHOLD = 0.5
 LEAST_OVERLAP = 0.5
+_NEAR = 0.7, 0.85, 1, 1.15, 1.3
 
 
 def compare_labels(first: NDArray, second: NDArray) -> Integers:
@@ -27,6 +28,19 @@ def compare_boxes(first: NDArray, second: NDArray, threshold: float) -> Integers
     pairs += [(NOTHING, own) for own in np.delete(second[:, 5], right)]
     table = np.array(pairs, np.int64).reshape(-1, 2)
     return np.column_stack(np.unique(table, axis=0, return_counts=True))
+
+
+def boxes_near_threshold(first: NDArray, second: NDArray, threshold: float) -> Integers:
+    """How many of both answers' boxes match, and how many there are, at five thresholds.
+
+    Their ratio is about the agreement, but owes less to the few boxes that score near one.
+    """
+    first, second = (_from(_NEAR[0] * threshold, rows) for rows in (first, second))
+    alike, counts = overlaps_within_classes(first, second) >= LEAST_OVERLAP, np.zeros(2, np.int64)
+    for share in _NEAR:
+        ours, theirs = (rows[:, 4] >= share * threshold for rows in (first, second))
+        counts += 2 * len(best_pairs(alike[ours][:, theirs])[0]), ours.sum() + theirs.sum()
+    return counts
 
 
 def box_drift(first: NDArray, second: NDArray, threshold: float) -> float:

@@ -26,7 +26,8 @@ class Outcome:
         header_bits: -1 for a codec without parameter sets.
         confusions: Rows of (image, true class, predicted class, how many). A box that only one
             side has is `NOTHING` on the other.
-        loss: The mean cross-entropy over the whole split, or a detector's `box_drift`.
+        loss: The mean cross-entropy over the whole split, or a detector's `box_drift`. In video,
+            a detector's share of unmatched boxes near the threshold.
         reference: What the true classes are: the labels, or the answers on pristine images.
         seconds: In video, how long each frame lasts.
     """

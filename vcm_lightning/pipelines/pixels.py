@@ -37,6 +37,7 @@ class PixelPipeline(Pipeline[Pixels, Pixels]):
         size: Size | None = None,
     ) -> None:
         super().__init__(point, codec)
+        self.codec = self.codec.at(point.quality)
         if not LEAST_SCALE <= point.scale <= 1:
             raise VcmError(f"scale: {point.scale} is not between 1/64 and 1")
         self.planes, self.size, self.suffix = planes, size, self.codec.suffix

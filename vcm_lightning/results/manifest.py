@@ -6,6 +6,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from vcm_lightning import upgrades
+from vcm_lightning.codecs import declare_codec
+from vcm_lightning.codecs.own import OwnCodec
 from vcm_lightning.datasets.facts import DataFacts
 from vcm_lightning.metrics.scores import Scoring, scoring_of
 from vcm_lightning.pipelines import OperatingPoint
@@ -43,6 +45,7 @@ class Coding(Struct, omit_defaults=True):
     encoder: str
     qualities: list[int] = []
     exceptions: dict[str, Coding] = {}
+    own: OwnCodec | None = None
 
 
 class Manifest(Struct):
@@ -63,7 +66,11 @@ class Manifest(Struct):
 
     @classmethod
     def read(cls, folder: Path) -> Manifest:
-        return read_record(folder / MANIFEST, cls, MANIFEST_VERSION, upgrades.manifest, 100)
+        manifest = read_record(folder / MANIFEST, cls, MANIFEST_VERSION, upgrades.manifest, 100)
+        for name, coding in manifest.codecs.items():
+            if coding.own:
+                declare_codec(name, coding.own)
+        return manifest
 
     def coding(self, codec: str, procedure: str = "") -> Coding:
         return self.codecs[codec].exceptions.get(procedure, self.codecs[codec])

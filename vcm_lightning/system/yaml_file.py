@@ -13,11 +13,11 @@ MOST_VALUES = 50_000
 DEEPEST = 32
 
 
-def read_yaml(path: Path) -> Any:
-    """Dates and the entries of `classes` and `names` stay text, as they can only be names."""
+def read_yaml(path: Path, as_text: tuple[str, ...] = ("classes", "names")) -> Any:
+    """Dates and the entries of the lists `as_text` stay text, as they can only be names."""
     text = read_text(path, MOST_MEGABYTES)
     try:
-        return yaml.load(text, _Loader)
+        return yaml.load(text, type("Loader", (_Loader,), {"as_text": as_text}))
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         reason = ", ".join(filter(None, (error.context, error.problem)))
@@ -32,6 +32,7 @@ def read_yaml(path: Path) -> Any:
 class _Loader(yaml.SafeLoader):
     """Counts as it reads. An alias counts as all that it stands for."""
 
+    as_text: tuple[str, ...]
     depth = values = characters = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
@@ -40,9 +41,7 @@ class _Loader(yaml.SafeLoader):
         self.depth += 1
         node = super().compose_node(parent, index)
         self.depth -= 1
-        if getattr(index, "value", None) in ("classes", "names") and isinstance(
-            node, yaml.CollectionNode
-        ):
+        if getattr(index, "value", None) in self.as_text and isinstance(node, yaml.CollectionNode):
             for entry in node.value:
                 if isinstance(
                     name := entry[1] if isinstance(entry, tuple) else entry, yaml.ScalarNode

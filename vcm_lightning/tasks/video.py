@@ -4,6 +4,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import batched
 from typing import Any
 
@@ -15,6 +16,7 @@ from vcm_lightning.datamodules.loaders import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
 from vcm_lightning.datamodules.video import Stream, VideoData
 from vcm_lightning.imaging.images import Pixels
 from vcm_lightning.imaging.resize_crop import ResizeCrop
+from vcm_lightning.metrics.agreement import boxes_near_threshold
 from vcm_lightning.metrics.judge import Judge
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.over_time import every_frame
@@ -44,6 +46,7 @@ class Video(Task):
 
     def validation_step(self, batch: Stream) -> None:  # type: ignore[override]
         data, judge, rows = self.data.catalogue, self._judge(), []
+        near = np.zeros(2, np.int64)
         frames = data.frames_of(batch.part)
         if not batch.point.codec:
             self._pristine = []
@@ -52,7 +55,9 @@ class Video(Task):
                 self._pristine.append(_packed(answer))
             pristine = _unpacked(*self._pristine[place]) if data.unlabelled else None
             rows.append(judge.rows(index, data.sizes[index], answer, pristine))
-        self._found[batch.point].append((frames, batch.bits, np.concatenate(rows)))
+            if pristine is not None and self.task == "detection":
+                near += boxes_near_threshold(pristine, answer, self.threshold)
+        self._found[batch.point].append((frames, batch.bits, np.concatenate(rows), near))
 
     def follow(self, stream: Stream) -> Iterator[NDArray]:
         """The answer for each frame of the source, and perhaps a few beyond its end."""
@@ -80,11 +85,12 @@ class Video(Task):
             found = {point: parts for own in ranks for point, parts in own.items()}
         outcomes = []
         for point in self.data.evaluated:
-            frames, bits, rows = zip(*found[point], strict=True)
+            frames, bits, rows, near = zip(*found[point], strict=True)
             outcome = self._judge().outcome(
                 point, np.concatenate(frames), np.concatenate(bits), rows
             )
-            outcomes.append(outcome)
+            matched, boxes = np.sum(near, axis=0).tolist()
+            outcomes.append(replace(outcome, loss=1 - matched / boxes) if boxes else outcome)
         return outcomes
 
     def _judge(self) -> Judge:

@@ -20,6 +20,8 @@ def recipe_for(folder: Path, tool: str | None) -> tuple[str, list[str]]:
     try:
         if bundle.sender.codec == SOURCE:
             raise UnfitError("its advice is to send the source files as they are")
+        if bundle.sender.is_own_codec:
+            raise UnfitError("it has a codec of your own")
         if bundle.spec.bridge:
             raise UnfitError("it sends a network's features, which only vcm encode computes")
         recipe = (VideoRecipe if bundle.sender.video else ImageRecipe)(bundle)

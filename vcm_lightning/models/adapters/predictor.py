@@ -1,8 +1,5 @@
 """Any Python class that gives answers for a list of images."""
 
-import os
-import pkgutil
-import sys
 from functools import cache
 from typing import Any, get_args
 
@@ -11,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from vcm_lightning.codecs.own import resolve
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.imaging.images import resize_labels
 from vcm_lightning.models.adapters.base import (
@@ -34,10 +32,8 @@ _WANTED = {
 @cache
 def load(name: str) -> Any:
     """One instance for the process, as it may hold a device or a connection."""
-    if (here := os.getcwd()) not in sys.path:  # noqa: PTH109
-        sys.path.append(here)
     try:
-        return pkgutil.resolve_name(name)()
+        return resolve(name)()
     except Exception as error:  # The user's code may raise anything.
         raise VcmError(f"predictor: {name} cannot be created ({first_line(error)})") from error
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.imaging.drawing import captioned, grid, tile
-from vcm_lightning.imaging.images import Pixels, png_bytes
+from vcm_lightning.imaging.images import Pixels, image_file
 from vcm_lightning.pipelines import PRISTINE, PixelPipeline, deliver
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import EVIDENCE_VERSION
@@ -56,6 +56,6 @@ def gather_flips(study: StudyFolder, data: Catalogue) -> None:
         tiles.append(captioned(tile(pictures[0]), f"pristine: {truth}"))
         tiles.append(captioned(tile(pictures[step + 1]), f"{setting}: {prediction}"))
     if rows := list(batched(tiles, 2 * FLIPS_IN_A_ROW, strict=False)):
-        write_bytes(folder / "flips.png", png_bytes(grid(rows)))
+        write_bytes(folder / "flips.png", image_file(grid(rows)))
     facts = {"procedure": record.run.procedure, "count": len(flipped), "examples": examples}
     write_json(folder / "flips.json", {"format_version": EVIDENCE_VERSION} | facts)

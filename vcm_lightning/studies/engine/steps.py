@@ -114,11 +114,14 @@ class Steps:
     def _config(self, run: Run, weights: str | None) -> Config:
         coded = [point for point in run.points if point.codec]
         data: Config = {"test_pristine": PRISTINE in run.points}
+        if own := [coding.own.source for coding in self.manifest.codecs.values() if coding.own]:
+            data["own_codecs"] = own
         if not self.manifest.data.video:
-            codec = codec_class(run.codec)
-            settings = self.manifest.coding(run.codec, run.procedure).settings
-            named = {"class_path": f"{codec.__module__}.{codec.__name__}", "init_args": settings}
-            data["codec"] = named if settings else run.codec
+            data["codec"] = run.codec
+            if settings := self.manifest.coding(run.codec, run.procedure).settings:
+                codec, own_codec = codec_class(run.codec), self.manifest.codecs[run.codec].own
+                path = own_codec.source if own_codec else f"{codec.__module__}.{codec.__name__}"
+                data["codec"] = {"class_path": path, "init_args": settings}
         if run.searched and coded:
             data["points"] = to_builtins(coded)
         else:

@@ -1,9 +1,11 @@
 """What the engine asks of a study. Importing a study does not load torch."""
 
 from abc import ABC, abstractmethod
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from vcm_lightning.codecs import CODECS, create_codec
+from vcm_lightning.codecs import CODECS, create_codec, load_codec
+from vcm_lightning.codecs.own import OwnCodec, check_round_trip, is_yaml
 from vcm_lightning.errors import VcmError
 from vcm_lightning.pipelines.qualities import tested_qualities
 from vcm_lightning.predictors.spec import TaskName
@@ -49,7 +51,11 @@ class Study(ABC):
 
     def __init__(self, options: StudyOptions) -> None:
         self.options, self.task = options, options.task or self.usual_task
-        self.codecs: list[str] = several(options.codec) or [self.usual_codec]
+        given = several(options.codec) or [self.usual_codec]
+        self.sources = {load_codec(source): source for source in given}
+        self.codecs: list[str] = list(self.sources)
+        if len(self.codecs) < len(given):
+            raise VcmError("codec: two of them have the same name")
         if unknown := [name for name in several(options.procedures) if name not in self.procedures]:
             raise VcmError(f"procedures: {unknown[0]!r} is not one of {', '.join(self.procedures)}")
         if self.reference and options.reference not in (None, self.reference):
@@ -93,11 +99,19 @@ class Study(ABC):
         return {name: self.coding(name) for name in self.codecs}
 
     def coding(self, name: str, usual_qualities: list[int] | None = None) -> Coding:
-        if name not in CODECS:
-            raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}")
+        source, own = self.sources[name], None
+        if name not in CODECS and source == name:
+            raise VcmError(
+                f"codec: {name!r} is not one of {', '.join(CODECS)}, a class or a YAML file"
+            )
         codec = create_codec(name, **self.options.codec_settings.get(name, {}))
+        if name not in CODECS:
+            check_round_trip(codec)
+            source = str(Path(source).absolute()) if is_yaml(source) else source
+            own = OwnCodec(source, codec.scale, codec.suffix, codec.local_settings)
+            usual_qualities = None  # Only its author knows a useful range.
         qualities = tested_qualities(self.chosen_qualities(name) or usual_qualities, codec)
-        return Coding(codec.settings(), codec.describe(), qualities)
+        return Coding(codec.settings(), codec.describe(), qualities, own=own)
 
     def chosen_qualities(self, codec: str) -> list[int]:
         chosen = self.options.qualities

@@ -10,7 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.imaging.drawing import captioned, grid, tile
-from vcm_lightning.imaging.images import Pixels, png_bytes, size_of
+from vcm_lightning.imaging.images import Pixels, image_file, size_of
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.split import SplitDetector
 from vcm_lightning.pipelines import PRISTINE, FeaturePipeline, OperatingPoint, create_pipeline
@@ -34,7 +34,7 @@ def gather_costs(study: StudyFolder, catalogue: Catalogue, steps: Steps) -> None
         points, model = record.run.points[1:], steps.model_of(record.run, PRISTINE).eval()
         costs = _costs(model, points[(len(points) - 1) // 2], image)
         if isinstance(model, SplitDetector):
-            write_bytes(record.folder / FRAMES, png_bytes(_frames(model, points, image)))
+            write_bytes(record.folder / FRAMES, image_file(_frames(model, points, image)))
         write_json(record.folder / COSTS, {"format_version": EVIDENCE_VERSION} | costs)
 
 

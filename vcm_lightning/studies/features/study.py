@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from vcm_lightning.codecs import CODECS, Uniform, create_codec
+from vcm_lightning.codecs import CODECS, Uniform, codec_class, create_codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.manifest import Coding
@@ -49,10 +49,12 @@ class Features(Study):
     def codings(self) -> dict[str, Coding]:
         offered, codings = [name for name, kind in CODECS.items() if kind.takes_frames], {}
         for name in self.codecs:
-            if name not in offered:
-                raise VcmError(f"codec: {name!r} is not one of {', '.join(offered)}")
+            if not codec_class(name).takes_frames:
+                raise VcmError(
+                    f"codec: {name!r} is not one of {', '.join(offered)}, nor has it `takes_frames`"
+                )
             codings[name] = self.coding(name, QPS)
-            if name not in self.options.codec_settings:
+            if name in CODECS and name not in self.options.codec_settings:
                 quick = create_codec(name, preset=FEATURE_ANCHOR_PRESET)
                 codings[name].exceptions["feature_anchor"] = Coding(
                     quick.settings(), quick.describe()

@@ -142,7 +142,7 @@ class Candidates:
 def wide_qualities(codec: str) -> list[int]:
     """From nearly lossless down, as a model needs that is not trained for compression."""
     scale = codec_class(codec).scale
-    evenly = np.linspace(scale.high, scale.tested[2], 6).round().astype(int).tolist()
+    evenly = np.linspace(scale.high, scale.tested[:3][-1], 6).round().astype(int).tolist()
     return [96, 88, 75, 50, 25, 12] if codec == Jpeg.name else evenly
 
 

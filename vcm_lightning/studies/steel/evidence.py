@@ -7,7 +7,7 @@ import numpy as np
 
 from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.imaging.drawing import captioned, grid, tile
-from vcm_lightning.imaging.images import Pixels, png_bytes
+from vcm_lightning.imaging.images import Pixels, image_file
 from vcm_lightning.metrics.fidelity import fidelity_matrices
 from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.folder import StudyFolder
@@ -26,7 +26,7 @@ def gather_fidelity(study: StudyFolder, data: Catalogue) -> None:
         return
     versions, count = Versions(study, data), len(data.names)
     pixels = math.prod(data.sent_sizes()[-1])
-    write_bytes(path.with_name("strip.png"), png_bytes(_strip(versions)))
+    write_bytes(path.with_name("strip.png"), image_file(_strip(versions)))
     rated, compared = (
         range(0, count, -(-count // max(4, most // pixels)))
         for most in (RATIO_PIXELS, FIDELITY_PIXELS)

@@ -12,7 +12,7 @@ import torch
 from vcm_lightning.datamodules.video import Stream
 from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.imaging.drawing import captioned, grid
-from vcm_lightning.imaging.images import Pixels, png_bytes, resize, size_of
+from vcm_lightning.imaging.images import Pixels, image_file, resize, size_of
 from vcm_lightning.pipelines import PRISTINE, VideoPipeline
 from vcm_lightning.predictors.answers import illustrate
 from vcm_lightning.results.folder import StudyFolder
@@ -49,7 +49,7 @@ def gather(study: StudyFolder, steps: Steps) -> None:
             _pictures(task, data.stream(point, part), places, title, fps)
             for title, point in (("source", PRISTINE), ("received", result.point))
         ]
-    write_bytes(study.folder / STRETCH_PICTURE, png_bytes(grid(rows)))
+    write_bytes(study.folder / STRETCH_PICTURE, image_file(grid(rows)))
     clip, start, _ = data.catalogue.timeline[frames[0]]
     facts = {
         "procedure": result.procedure,

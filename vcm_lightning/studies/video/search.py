@@ -253,7 +253,8 @@ class VideoSearch:
         return math.log2(outcome.kbps()), self._score(outcome)
 
     def _score(self, outcome: Outcome) -> float:
-        return 100 * float(np.nan_to_num(outcome.score(self.metric)))
+        score = outcome.score(self.metric) if outcome.loss is None else 1 - outcome.loss
+        return 100 * float(np.nan_to_num(score))
 
     def _kbps(self, point: OperatingPoint) -> float:
         data = self._data
