@@ -9,6 +9,8 @@ from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.errors import VcmError
 
 if TYPE_CHECKING:
+    from vcm_lightning.results.curve_file import Points
+    from vcm_lightning.results.folder import StudyFolder
     from vcm_lightning.results.recommendation import Advisor
 
 
@@ -35,6 +37,12 @@ def bdrate(options: list[str]) -> None:
 def report(options: list[str]) -> None:
     parser = parser_for("report")
     parser.add_argument("study", type=str, help="A study's folder.")
+    parser.add_argument(
+        "--add",
+        action="append",
+        metavar="NAME=FILE",
+        help="Also draw this curve, a CSV file with the columns bpp and value. It can be repeated.",
+    )
     args = parser.parse_args(options)
     from vcm_lightning.reports.publish import publish
     from vcm_lightning.results.folder import StudyFolder
@@ -43,7 +51,18 @@ def report(options: list[str]) -> None:
 
     study = StudyFolder(Path(args.study))
     kinds = ON_VIDEO if study.manifest.data.video else STUDIES
-    print(publish(study, kinds.get(study.settings.study, Study).report))
+    added = dict(_added_curve(study, option) for option in args.add or ())
+    print(publish(study, kinds.get(study.settings.study, Study).report, added))
+
+
+def _added_curve(study: StudyFolder, option: str) -> tuple[str, Points]:
+    from vcm_lightning.results.curve_file import read_curve
+
+    name, _, file = option.partition("=")
+    if not (name.strip() and file):
+        raise VcmError(f"add: {option!r} is not NAME=FILE")
+    metric, unit = study.scoring.curve, "kbps" if study.manifest.data.video else "bpp"
+    return name, read_curve(Path(file), metric, unit)[0]
 
 
 def recommend(options: list[str]) -> None:

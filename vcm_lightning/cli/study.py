@@ -6,6 +6,7 @@ from typing import Any
 
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.process import import_for_good
+from vcm_lightning.cli.study_help import study_help
 from vcm_lightning.configs import find_config
 from vcm_lightning.configs.command_line import prepared
 from vcm_lightning.errors import VcmError
@@ -16,8 +17,10 @@ from vcm_lightning.system.yaml_file import read_yaml
 
 
 def study(options: list[str]) -> None:
+    if {"-h", "--help"} & {*options}:
+        print(study_help())
+        return
     parser = parser_for("study")
-    parser.usage = f"vcm study {{{','.join(STUDIES)}}}|YAML --data DIR --out DIR [OPTIONS]"
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     parser.add_class_arguments(StudyOptions)
     options = prepared(options, lambda path: _inline(read_yaml(path), path))
@@ -25,7 +28,9 @@ def study(options: list[str]) -> None:
         options = [*_named(options[0]), *options[1:]]
     # A bare flag, as users type it; jsonargparse wants a value for a bool.
     options = [
-        "--dry_run=true" if word == "--dry_run" and following.startswith("--") else word
+        f"{word}=true"
+        if word in ("--dry_run", "--fidelity") and following.startswith("--")
+        else word
         for word, following in zip(options, [*options[1:], "--"], strict=False)
     ]
     values = parser.parse_args(options).as_dict()

@@ -47,7 +47,7 @@ class CommandCodec(Codec):
 
     commands: ClassVar[Commands]
     path: ClassVar[Path]
-    scale = _MeasuredScale()  # type: ignore[assignment]
+    scale = _MeasuredScale()
     slow = True
     quality: int | None = None
 

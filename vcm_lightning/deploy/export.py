@@ -84,10 +84,12 @@ def export_bundle(
     own = study.manifest.codecs[point.codec].own if point.codec else None
     blank = dict.fromkeys(point.settings.keys() & (own.local_settings if own else ()))
     coding = point.codec or SOURCE, point.settings | blank, point.quality
-    video = (point.video or VideoSettings(), facts.video.rates) if facts.video else (None, [])
     sender = SenderSpec(
-        *coding, rule, facts.resize_crop, sizes, point.scale, point.grey, *video, bool(own)
-    )
+        *coding, rule, facts.resize_crop, sizes, point.scale, point.grey,
+        video=(point.video or VideoSettings()) if facts.video else None,
+        frame_rates=facts.video.rates if facts.video else [],
+        is_own_codec=bool(own),
+    )  # fmt: skip
     for name, content in files.items():
         write_bytes(folder / name, content)
     Bundle(sender, spec, measured).write(folder)  # Last: with it, a folder is whole.

@@ -29,12 +29,12 @@ _PALETTE = np.array(
 ).astype(np.uint8)
 
 
-def tile(image: Pixels) -> Pixels:
+def tile(image: Pixels, most: int = TILE_WIDTH) -> Pixels:
     """The image at a width that leaves room for a caption. Enlarging keeps its blocks sharp."""
     width, height = size_of(image)
-    if width > TILE_WIDTH:
-        return resize(image, (TILE_WIDTH, max(1, height * TILE_WIDTH // width)))
-    factor = TILE_WIDTH // max(width, height) or 1
+    if width > most:
+        return resize(image, (most, max(1, height * most // width)))
+    factor = most // max(width, height) or 1
     return image.repeat(factor, axis=0).repeat(factor, axis=1)
 
 

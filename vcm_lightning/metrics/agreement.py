@@ -39,7 +39,8 @@ def boxes_near_threshold(first: NDArray, second: NDArray, threshold: float) -> I
     alike, counts = overlaps_within_classes(first, second) >= LEAST_OVERLAP, np.zeros(2, np.int64)
     for share in _NEAR:
         ours, theirs = (rows[:, 4] >= share * threshold for rows in (first, second))
-        counts += 2 * len(best_pairs(alike[ours][:, theirs])[0]), ours.sum() + theirs.sum()
+        counts[0] += 2 * len(best_pairs(alike[ours][:, theirs])[0])
+        counts[1] += ours.sum() + theirs.sum()
     return counts
 
 

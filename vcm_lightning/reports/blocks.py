@@ -35,9 +35,12 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
+    """A plot also has its `files`, by their suffix."""
+
     caption: str
     source: str
     wide: bool = False
+    files: dict[str, bytes] = field(default_factory=dict)
 
     @classmethod
     def of(cls, caption: str, content: bytes, kind: str, wide: bool = False) -> Picture:

@@ -4,13 +4,15 @@ from collections import defaultdict
 
 import numpy as np
 
+from vcm_lightning.metrics.bdrate import MeaninglessError, bd_rate
 from vcm_lightning.metrics.scores import TITLES
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.reports.blocks import Cell, Section, Table
 from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.results.bd_rates import SEEDS_FOR_NOISE, BdRate
 from vcm_lightning.results.comparison import Comparison, Entry
-from vcm_lightning.results.wording import duration
+from vcm_lightning.results.curve_file import Points
+from vcm_lightning.results.wording import duration, plain_name
 
 Means = dict[OperatingPoint, tuple[float, float, float]]
 """For each point: the rate, the rate without parameter sets, and the accuracy in percent."""
@@ -19,7 +21,7 @@ _RATE, _BARE_RATE, _SCORE = range(3)
 _WIDE_RANGE_OF_RATES = 6
 
 
-def rate_section(comparison: Comparison) -> Section:
+def rate_section(comparison: Comparison, added: dict[str, Points]) -> Section:
     study = comparison.study
     title = TITLES[study.scoring.curve]
     section = Section(
@@ -29,26 +31,28 @@ def rate_section(comparison: Comparison) -> Section:
     means = {
         entry: _means(comparison, entry) for entry, curves in comparison.curves.items() if curves
     }
-    columns = {f"{title} (%)": (_SCORE, 2), "Bits a pixel": (_RATE, 4)}
-    _plot_rates(section, comparison, means, _RATE, f"Rate against {title}")
+    _plot_rates(section, comparison, means, _RATE, f"Rate against {title}", added)
+    rates = {"Bits a pixel": _RATE}
     if comparison.bare_bd_rates:
-        columns["Bits a pixel without parameter sets"] = _BARE_RATE, 4
-        _plot_rates(section, comparison, means, _BARE_RATE, "The same without parameter sets")
+        rates["Without parameter sets"] = _BARE_RATE
+        _plot_rates(section, comparison, means, _BARE_RATE, "Rate without parameter sets", {})
     for codec in study.codecs:
         # Searched points are described in their study's own sections.
-        plain = [e for e in means if e.codec == codec and not comparison.results(e)[0].run.searched]
-        ours = {e.procedure: means[e] for e in plain}
-        for name, (column, digits) in columns.items() if ours else ():
-            points = [PRISTINE] * (column == _SCORE) + study.manifest.points(codec)
-            header = [codec, *(point.setting for point in points)]
-            rows: list[list[str | Cell]] = [
-                [procedure, *(_figure(results.get(p), column, digits) for p in points)]
-                for procedure, results in ours.items()
+        ours = [e for e in means if e.codec == codec and not comparison.results(e)[0].run.searched]
+        points, rows = [PRISTINE, *study.manifest.points(codec)], list[list[str | Cell]]()
+        last: list[list[str | Cell]] = []
+        for entry in ours:
+            sizes: list[list[str | Cell]] = [
+                [name, "", *(_figure(means[entry].get(p), column, 4) for p in points[1:])]
+                for name, column in rates.items()
             ]
-            if column != _SCORE and len(rows) > 1 and len({tuple(row[1:]) for row in rows}) == 1:
-                rows = [["all", *rows[0][1:]]]  # Procedures that code images share their rates.
-            caption = f"{name}: {codec}" if len(study.codecs) > 1 else name
-            section.tables.append(Table(caption, header, rows, folded=column == _BARE_RATE))
+            rows += sizes * (sizes != last)  # Procedures that code images share their rates.
+            scores = (_figure(means[entry].get(point), _SCORE, 2) for point in points)
+            rows.append([plain_name(entry.procedure), *scores])
+            last = sizes
+        if rows:
+            header = [codec, *(point.setting for point in points)]
+            section.tables.append(Table(f"{codec}, with {title} in percent", header, rows))
     return section
 
 
@@ -57,7 +61,12 @@ def _figure(means: tuple[float, ...] | None, column: int, digits: int) -> str:
 
 
 def _plot_rates(
-    section: Section, comparison: Comparison, means: dict[Entry, Means], rate: int, caption: str
+    section: Section,
+    comparison: Comparison,
+    means: dict[Entry, Means],
+    rate: int,
+    caption: str,
+    added: dict[str, Points],
 ) -> None:
     study = comparison.study
     x_label = "Rate (kbit/s)" if study.manifest.data.video else "Rate (bits a pixel)"
@@ -67,11 +76,17 @@ def _plot_rates(
             curve = np.array(sorted(result for q, result in results.items() if q.codec))
             look = style(comparison.entries.index(entry))
             axes.plot(curve[:, rate], curve[:, _SCORE], label=comparison.name(entry), **look)
+        for series, (name, other) in enumerate(added.items(), len(comparison.entries)):
+            rates, scores = np.transpose(sorted(zip(*other, strict=True)))
+            # Matplotlib would hide a label that starts with an underscore.
+            axes.plot(rates, 100 * scores, label=f" {name}"[name[0] != "_" :], **style(series))
         if pristine := [
             results[PRISTINE][_SCORE] for results in means.values() if PRISTINE in results
         ]:
             dots = 0, (1, 3)
-            axes.axhline(max(pristine), color="grey", lw=1, linestyle=dots, label="best pristine")
+            axes.axhline(
+                max(pristine), color="grey", lw=1, linestyle=dots, label="Without compression"
+            )
             axes.update_datalim([(1, max(pristine))], updatex=False)
             axes.autoscale_view()
         drawn = [
@@ -84,15 +99,15 @@ def _plot_rates(
             logarithmic_rate(axes)
 
 
-def bd_rate_section(comparison: Comparison) -> Section | None:
-    if len(comparison.entries) < 2:
+def bd_rate_section(comparison: Comparison, added: dict[str, Points]) -> Section | None:
+    if len(comparison.entries) + len(added) < 2:
         return None
     anchor = comparison.name(comparison.anchor)
     section = Section(
-        f"Against {anchor}",
+        "BD-rates",
         [
-            "BD-rate is the mean change in bits at equal accuracy; negative saves bits. Each "
-            "compares the seeds that both sides have."
+            "A BD-rate is the mean change in bits at equal accuracy, so a negative one saves bits. "
+            f"The anchor, which the others are compared with, is: {anchor}."
         ],
     )
     if verdict := comparison.verdict():
@@ -121,8 +136,9 @@ def bd_rate_section(comparison: Comparison) -> Section | None:
         spent = [f"{cost['epochs']:.4g}", f"{cost['steps']:,.0f}", duration(cost["seconds"])]
         relative = [f"{cost['seconds'] / unit:.0%}"] if unit else []
         seeds = len({result.run.seed for result in results})
+        sizes = comparison.sizes_compared(comparison.anchor, entry)
         figures = [
-            "anchor" if entry == comparison.anchor else bd_rate_cell(s[entry])
+            "anchor" if entry == comparison.anchor else bd_rate_cell(s[entry], sizes)
             for s in bd_rates.values()
         ]
         rows.append([comparison.name(entry), *figures])
@@ -136,14 +152,17 @@ def bd_rate_section(comparison: Comparison) -> Section | None:
     header = ["", *bd_rates]
     if trained:
         header += ["Seeds", "Epochs", "Steps", "Time", *["Relative time"] * bool(unit), "Variant"]
-    caption = "Cost is the sum over a procedure's fits, without training on pristine images first."
-    section.tables.append(Table(caption if trained else "", header, rows))
+    for name, curve in added.items():
+        rows.append([name, _against_the_anchor(comparison, curve), *[""] * (len(header) - 2)])
+    if trained:
+        section.paragraphs.append("Training costs leave out the first fit, on pristine images.")
+    section.tables.append(Table("", header, rows))
     if unit and compared:
         labels = (
             "BD-rate against training time, with the table's intervals",
-            f"Training time (% of {anchor})",
+            "Training time (% of the anchor's)",
         )
-        with plot(section.pictures, *labels, f"BD-rate against {anchor} (%)") as axes:
+        with plot(section.pictures, *labels, "BD-rate (%)") as axes:
             axes.axhline(0, color="grey", linewidth=1)
             for entry, change in comparison.bd_rates.items():
                 if change.percent is not None and change.interval is not None:
@@ -166,9 +185,21 @@ def _means(comparison: Comparison, entry: Entry) -> Means:
     return {point: tuple(np.mean(seeds, axis=0)) for point, seeds in by_point.items()}
 
 
-def bd_rate_cell(change: BdRate) -> Cell:
+def _against_the_anchor(comparison: Comparison, curve: Points) -> Cell:
+    """Of a curve from elsewhere, whose images are not known."""
+    means = [own for point, own in _means(comparison, comparison.anchor).items() if point.codec]
+    try:
+        anchor = [own[_RATE] for own in means], [own[_SCORE] / 100 for own in means]
+        return Cell(f"{bd_rate(anchor, curve):+.1f}% (no interval)".replace("-", "−"))
+    except MeaninglessError as error:
+        return bd_rate_cell(BdRate(reason=str(error)))
+
+
+def bd_rate_cell(change: BdRate, sizes: str | None = None) -> Cell:
+    """`sizes` stand in where there is no BD-rate."""
     if change.percent is None or change.interval is None:
-        return Cell(f"None: {change.reason}.", prose=True)
+        reason = "accuracy hardly changes" if "flat" in str(change.reason) else change.reason
+        instead = f" Compare the sizes: {sizes}." if sizes else ""
+        return Cell(f"No BD-rate, as {reason}.{instead}", prose=True)
     low, high = change.interval
-    covers = "" if change.covers_training else ", over test images only"
-    return Cell(f"{change.percent:+.1f}% ({low:+.1f} to {high:+.1f}{covers})".replace("-", "−"))
+    return Cell(f"{change.percent:+.1f}% ({low:+.1f} to {high:+.1f})".replace("-", "−"))

@@ -8,13 +8,16 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from vcm_lightning.metrics.agreement import USUAL_THRESHOLD
 from vcm_lightning.metrics.scores import TITLES
+from vcm_lightning.reports.answer import Answer
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table, heading, heat_map
 from vcm_lightning.reports.curves import bd_rate_section, rate_section
+from vcm_lightning.reports.fidelity import fidelity_section
 from vcm_lightning.reports.report import Report
 from vcm_lightning.results.advice_text import WHAT_AGREEMENT_HIDES
 from vcm_lightning.results.comparison import Comparison
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import EVIDENCE_VERSION
+from vcm_lightning.results.wording import plain_name
 from vcm_lightning.system.files import exists, read_json
 
 MOST_CLASSES = 30
@@ -25,25 +28,31 @@ _AGREEMENTS = {
 }
 
 
-def render_page(report: Report, advice: str) -> str:
-    study, settings = report.study, report.study.settings
+def sections_of(report: Report) -> list[Section]:
+    """Those below the answer."""
     sections = [
-        rate_section(report),
-        bd_rate_section(report),
-        _every_metric(report) if "map" in study.scoring.metrics else None,
+        rate_section(report, report.added),
+        bd_rate_section(report, report.added),
+        fidelity_section(report),
+        _every_metric(report) if "map" in report.study.scoring.metrics else None,
         *report.sections(),
         _classes(report),
         _examples(report),
-        _variants(study),
-        _method(study),
+        _variants(report.study),
+        _method(report.study),
     ]
+    return [section for section in sections if section and section != Section(section.title)]
+
+
+def render_page(report: Report, answer: Answer, sections: list[Section]) -> str:
+    study = report.study
     environment = Environment(
         loader=PackageLoader("vcm_lightning.reports"), autoescape=True, undefined=StrictUndefined
     )
     return environment.get_template("report.html").render(
-        title=f"{settings.study}: {settings.network} on {study.manifest.data.name}",
-        advice=advice,
-        sections=[section for section in sections if section and section != Section(section.title)],
+        title=f"{study.settings.study}: {study.settings.network} on {study.manifest.data.name}",
+        answer=answer._replace(example=answer.example or report.example()),
+        sections=sections,
     )
 
 
@@ -97,7 +106,7 @@ def _examples(report: Report) -> Section:
         for procedure in report.pictured():
             if exists(path := study.first_seeds()[procedure].folder / "test.png"):
                 truth = "the truth, then " * (study.settings.reference == "labels")
-                caption = f"{procedure}: {truth}the prediction at each quality"
+                caption = f"{plain_name(procedure)}: {truth}the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
     if exists(evidence / "flips.json"):
         flips = read_json(evidence / "flips.json", EVIDENCE_VERSION)
@@ -129,7 +138,13 @@ def _variants(study: StudyFolder) -> Section | None:
         return None
     header = ["Procedure", "Codec", "Variant", "Seeds", f"{TITLES[study.scoring.curve]} (%)", ""]
     rows: list[list[str | Cell]] = [
-        [*key[:3], str(len(seeds[key])), f"{100 * np.mean(values):.2f}", "chosen" * key[3]]
+        [
+            plain_name(key[0]),
+            *key[1:3],
+            str(len(seeds[key])),
+            f"{100 * np.mean(values):.2f}",
+            "chosen" * key[3],
+        ]
         for key, values in scores.items()
     ]
     caption = "The mean over the qualities, on validation data. Only the chosen were tested."

@@ -1,21 +1,31 @@
-"""Plots as SVG. Series differ in marker and dash as well as in colour."""
+"""Plots at the width of a paper's column. Series differ in marker and dash as well as colour."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from io import BytesIO
 from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from vcm_lightning.reports.blocks import Picture
+from vcm_lightning.results.wording import capitalised
 
 _COLOURS = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#7A5195"
 _MARKERS, _DASHES = "osD^vP*X<>h", ("-", "--", "-.", ":")
-_LEGEND_LETTERS = 80
-_SETTINGS = {"text.parse_math": False, "svg.hashsalt": "vcm", "font.size": 10}
+COLUMN_INCHES, _HEIGHT, _LEGEND_ROW = 3.45, 2.5, 0.15
+_LEGEND_LETTERS = 66
+_SETTINGS = {
+    "text.parse_math": False,
+    "svg.hashsalt": "vcm",
+    "pdf.fonttype": 42,  # Publishers refuse Type 3.
+    "font.size": 8,
+    "legend.fontsize": 7,
+    "axes.linewidth": 0.6,
+}
 
 
 def style(series: int, joined: bool = True) -> dict[str, Any]:
@@ -23,8 +33,8 @@ def style(series: int, joined: bool = True) -> dict[str, Any]:
         "color": _COLOURS[series % len(_COLOURS)],
         "marker": _MARKERS[series % len(_MARKERS)],
         "linestyle": _DASHES[series % len(_DASHES)] if joined else "",
-        "markersize": 5 if joined else 7,
-        "linewidth": 1.3,
+        "markersize": 3.5 if joined else 5,
+        "linewidth": 1,
     }
 
 
@@ -32,24 +42,34 @@ def style(series: int, joined: bool = True) -> dict[str, Any]:
 def plot(pictures: list[Picture], caption: str, x_label: str, y_label: str) -> Iterator[Axes]:
     """Axes to draw on. The finished plot is appended to `pictures`."""
     with matplotlib.rc_context(_SETTINGS):  # type: ignore[arg-type]
-        figure = Figure(figsize=(5.6, 4.4), layout="constrained")
+        figure = Figure(figsize=(COLUMN_INCHES, _HEIGHT), layout="constrained")
         axes = figure.subplots()
-        axes.set(xlabel=x_label, ylabel=y_label)
-        axes.grid(alpha=0.3)
+        axes.set(xlabel=x_label, ylabel=capitalised(y_label))
+        axes.grid(alpha=0.3, linewidth=0.5)
         yield axes
         if labels := axes.get_legend_handles_labels()[1]:
-            columns = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 14))
-            figure.legend(
-                loc="outside lower center", ncols=columns, frameon=False, fontsize=9, handlelength=3
-            )
-        file = BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None})
-    pictures.append(Picture.of(caption, file.getvalue(), "svg+xml"))
+            columns = max(1, _LEGEND_LETTERS // (max(map(len, labels)) + 10))
+            figure.legend(loc="outside lower center", ncols=columns, frameon=False, handlelength=3)
+            figure.set_figheight(_HEIGHT + _LEGEND_ROW * -(-len(labels) // columns))
+        files = {}
+        for kind, undated in (("svg", "Date"), ("pdf", "CreationDate")):
+            figure.savefig(file := BytesIO(), format=kind, metadata={undated: None})
+            figure.set_layout_engine("none")  # It is done, and is most of the time.
+            files[f".{kind}"] = file.getvalue()
+    pictures.append(replace(Picture.of(caption, files[".svg"], "svg+xml"), files=files))
 
 
 def logarithmic_rate(axes: Axes) -> None:
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
-    axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    axes.xaxis.set_major_locator(LogLocator(subs=_ticks(high / low)))
+    axes.xaxis.set_major_formatter(
+        FuncFormatter(lambda x, _: f"{x:,.0f}" if x >= 100 else f"{x:g}")
+    )
     axes.xaxis.set_minor_formatter(NullFormatter())
+
+
+def _ticks(span: float) -> tuple[float, ...]:
+    if span < 4:
+        return 1, 1.5, 2, 3, 4, 5, 7
+    return (1, 2, 5) if span < 150 else (1,)

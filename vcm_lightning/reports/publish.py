@@ -6,9 +6,13 @@ from typing import Any
 
 from msgspec import to_builtins
 
-from vcm_lightning.reports.page import render_page
+from vcm_lightning.reports.answer import answer
+from vcm_lightning.reports.blocks import Section
+from vcm_lightning.reports.files import write_files
+from vcm_lightning.reports.page import render_page, sections_of
 from vcm_lightning.reports.report import Report
 from vcm_lightning.results.comparison import Entry
+from vcm_lightning.results.curve_file import Points
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.runs import Result
@@ -17,12 +21,12 @@ from vcm_lightning.system.files import write_bytes, write_csv, write_json
 FORMAT_VERSION = 1
 
 
-def publish(study: StudyFolder, kind: type[Report]) -> Path:
-    """Returns the report's path."""
+def publish(study: StudyFolder, kind: type[Report], added: dict[str, Points] | None = None) -> Path:
+    """Returns the report's path. `added` are curves from elsewhere, to draw beside the study's."""
     if not study.results("test"):
         raise study.unfinished()
-    comparison = kind(study)
-    advice = Advisor(study, None, None, study.in_float32).advice()
+    comparison, advisor = kind(study, added), Advisor(study, None, None, study.in_float32)
+    advice = advisor.advice()
     write_csv(study.folder / "results.csv", _result_rows(study))
     for entry, curves in comparison.curves.items():
         for seed, curve in curves.items():
@@ -32,7 +36,9 @@ def publish(study: StudyFolder, kind: type[Report]) -> Path:
                 write_csv(path.parent / "compressai_vision" / path.name, _mpeg_rows(study, curve))
     write_json(study.folder / "summary.json", _summary(comparison, advice))
     path = study.folder / "report.html"
-    write_bytes(path, render_page(comparison, advice).encode(errors="replace"))
+    top, sections = answer(comparison, advisor, advice), sections_of(comparison)
+    write_files(study.folder, [Section("", pictures=[top.plot]), *sections])
+    write_bytes(path, render_page(comparison, top, sections).encode(errors="replace"))
     return path
 
 
@@ -51,7 +57,11 @@ def _result_rows(study: StudyFolder) -> list[dict[str, Any]]:
                 "split": split,
             }
             method = {"encoder": labels["encoder"], "precision": settings.precision}
-            rows += [first | row | method for row in result.outcome(split).rows()]
+            own = result.outcome(split).rows()
+            if split == "test" and result.sends_pixels:
+                fidelity = study.fidelity.get(result.point.id, {}).items()
+                own += [row | {"metric": k, "value": v} for row in own[:1] for k, v in fidelity]
+            rows += [first | row | method for row in own]
     return rows
 
 

@@ -79,7 +79,8 @@ def describe(
         ),
     )
     if video := study.manifest.data.video:
-        use = f"from {result.procedure}"
+        is_ours = result.point.video and result.point.video.blur is not None
+        use = f"with {'our own sender' if is_ours else 'a stock encoder'} ({result.procedure})"
         delay = max(map(VideoPipeline(result.point).delay, video.rates))
         cost = (
             f"It takes {kbps(outcome.kbps())}, or {gigabytes_a_day(outcome.kbps())} GB a day, "
@@ -139,10 +140,17 @@ def too_little_to_compare(pristine: Outcome, limit: float = 0) -> str | None:
 
 
 def _model(study: StudyFolder, result: Result) -> str:
-    run, model = result.run, f"the {result.procedure} model"
-    if run.train_quality is None or run.train_quality == result.point.quality:
-        return model
-    return f"{model} trained at {OperatingPoint(run.codec, run.train_quality).setting}"
+    run = result.run
+    if run.weights == study.manifest.start and not result.is_split:
+        return "your model as it is"
+    images = "pristine" if "/pristine/" in str(run.weights) else "compressed"
+    if run.train_quality is not None:
+        trained = f"at {OperatingPoint(run.codec, run.train_quality).setting}"
+    elif result.is_split:
+        trained = "to send features"
+    else:
+        trained = f"on {images if run.procedure != 'matched' else 'pristine'} images"
+    return f"the model trained {trained} ({result.procedure})"
 
 
 def _classes(study: StudyFolder, outcome: Outcome, pristine: Outcome) -> list[str]:

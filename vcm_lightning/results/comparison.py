@@ -2,12 +2,17 @@
 
 from typing import ClassVar, NamedTuple
 
+import numpy as np
+
+from vcm_lightning.results.advice_text import size_in_words
 from vcm_lightning.results.bd_rates import SEEDS_FOR_NOISE, BdRate, Bootstrap, Curves
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import Result, StoredRun
+from vcm_lightning.results.wording import percent, plain_name
 
 CLOSE_WITHOUT_SEEDS = 10.0
 """BD-rates nearer than this many points can swap places between seeds."""
+_ABOUT_EQUAL = 0.01
 
 
 class Entry(NamedTuple):
@@ -37,9 +42,10 @@ class Comparison:
             self.bare_bd_rates = {e: self.between(self.anchor, e, bare=True) for e in self.entries}
 
     def name(self, entry: Entry) -> str:
+        plain = plain_name(entry.procedure, bool(self.study.manifest.data.video))
         if len({other.procedure for other in self.entries}) == len(self.entries):
-            return entry.procedure
-        return entry.codec if len(self.study.procedures) == 1 else " ".join(entry)
+            return plain
+        return entry.codec if len(self.study.procedures) == 1 else f"{plain}, {entry.codec}"
 
     def results(self, entry: Entry) -> list[Result]:
         return self.study.tested(*entry)
@@ -70,6 +76,23 @@ class Comparison:
         if entry == anchor:
             return BdRate(0.0, (0.0, 0.0), len(self.curves[anchor]))
         return self.bootstrap.bd_rate(self.outcomes(anchor), self.outcomes(entry), bare)
+
+    def sizes_compared(self, anchor: Entry, entry: Entry) -> str | None:
+        """For curves without a BD-rate: each one's least size near the accuracy that both reach."""
+        metric, sides = self.study.scoring.curve, []
+        for own in (entry, anchor):
+            points = zip(*self.outcomes(own).values(), strict=True)
+            sides.append(
+                [(float(np.mean([o.score(metric) for o in seeds])), seeds[0]) for seeds in points]
+            )
+        if not all(sides):
+            return None
+        level = min(max(score for score, _ in side) for side in sides) - _ABOUT_EQUAL
+        cheapest = (
+            min((p for p in side if p[0] >= level), key=lambda p: p[1].bits.sum(), default=side[0])
+            for side in sides
+        )
+        return ", against ".join(f"{size_in_words(o)} at {percent(score)}" for score, o in cheapest)
 
     def against_rival(self, entry: Entry) -> BdRate | None:
         """Without the parameter sets."""

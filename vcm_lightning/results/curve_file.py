@@ -11,7 +11,10 @@ from vcm_lightning.system.files import read_text
 
 MOST_MEGABYTES = 1
 
-_COLUMN_PAIRS = (("bpp", "value"), ("avg_bpp", "end_accuracy"))
+_COLUMN_PAIRS = {
+    "bpp": (("bpp", "value"), ("avg_bpp", "end_accuracy")),
+    "kbps": (("kbps", "value"),),
+}
 _CURVE_METRICS = [scoring.curve for scoring in SCORINGS.values()] + [AGREEMENT]
 _CURVE_COLUMNS = ("procedure", "codec", "seed", "variant", "split", "metric", "dataset")
 
@@ -35,9 +38,9 @@ def read_curves(anchor: Path, test: Path, metric: str | None) -> tuple[Points, P
     return first, second
 
 
-def read_curve(path: Path, metric: str | None = None) -> tuple[Points, Row]:
+def read_curve(path: Path, metric: str | None = None, unit: str = "bpp") -> tuple[Points, Row]:
     """With its first row. Pristine rows have no rate, and are skipped."""
-    rows, (rate, value), decimal_comma = _table(path)
+    rows, (rate, value), decimal_comma = _table(path, _COLUMN_PAIRS[unit])
     rows = {
         line: row
         for line, row in rows.items()
@@ -71,7 +74,9 @@ def read_curve(path: Path, metric: str | None = None) -> tuple[Points, Row]:
     return (rates, [v / 100 for v in values] if percent else values), next(iter(rows.values()))
 
 
-def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
+def _table(
+    path: Path, pairs: tuple[tuple[str, str], ...]
+) -> tuple[dict[int, Row], tuple[str, str], bool]:
     """The rows below the header by line number, its two columns, and if commas are decimal."""
     text = read_text(path, MOST_MEGABYTES)
     for delimiter in ",;\t":
@@ -84,7 +89,7 @@ def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
             raise VcmError(f"{path}: not a CSV file ({error})") from error
         for top, cells in lines.items():
             header = [cell.lower().replace(" ", "_") for cell in cells]
-            pair = next((pair for pair in _COLUMN_PAIRS if set(pair) <= set(header)), None)
+            pair = next((pair for pair in pairs if set(pair) <= set(header)), None)
             if pair is None:
                 continue
             below = {n: row for n, row in lines.items() if n > top and row != cells}
@@ -94,4 +99,4 @@ def _table(path: Path) -> tuple[dict[int, Row], tuple[str, str], bool]:
                 raise VcmError(f"{path}, line {long[0]}: has more cells than the header")
             rows = {n: dict(zip(header, row, strict=False)) for n, row in below.items()}
             return rows, pair, delimiter != ","
-    raise VcmError(f"{path}: needs the columns bpp and value, or avg_bpp and end_accuracy")
+    raise VcmError(f"{path}: needs the columns {', or '.join(map(' and '.join, pairs))}")

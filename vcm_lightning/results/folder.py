@@ -18,11 +18,11 @@ from vcm_lightning.metrics.precision import Floats
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.manifest import MANIFEST, Manifest
 from vcm_lightning.results.resampling import blocks_of, stretches_of
-from vcm_lightning.results.runs import Result, StoredRun
+from vcm_lightning.results.runs import EVIDENCE_VERSION, Result, StoredRun
 from vcm_lightning.results.selection import best_variant, dominated, whole_curves
-from vcm_lightning.system.files import damage_named, exists, is_file, matching
+from vcm_lightning.system.files import damage_named, exists, is_file, matching, read_json
 
-IMAGE_FACTS = "images.npz"
+IMAGE_FACTS, FIDELITY = "images.npz", "evidence/points.json"
 
 
 class StudyFolder:
@@ -44,6 +44,13 @@ class StudyFolder:
         path = self.folder / IMAGE_FACTS
         with damage_named(path, "run the study again"), np.load(path) as stored:
             return dict(stored)
+
+    @cached_property
+    def fidelity(self) -> dict[str, dict[str, float]]:
+        """`psnr` and `ms_ssim` by the id of a point, where they have been measured."""
+        path = self.folder / FIDELITY
+        with damage_named(path, "delete it to measure again"):
+            return dict(read_json(path, EVIDENCE_VERSION)["points"]) if exists(path) else {}
 
     def blocks(self, images: NDArray[np.integer]) -> NDArray[np.integer]:
         if not self.manifest.data.video:

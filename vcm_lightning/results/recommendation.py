@@ -56,7 +56,7 @@ class Advisor:
         if not 0 <= (self.max_drop or 0) <= 100:
             raise VcmError(f"max_drop: {max_drop} is not between 0 and 100 percentage points")
         self.results = study.results("test")
-        whole = [p for p in self.results if "bridge" not in p.run.model.get("init_args", {})]
+        whole = [result for result in self.results if not result.is_split]
         references = self._settings([result for result in whole if result.point == PRISTINE])
         if not references:
             raise study.unfinished()
@@ -71,6 +71,13 @@ class Advisor:
             return self.describe(self.choose())
         except NoSettingError as error:
             return str(error)
+
+    @cached_property
+    def recommended(self) -> Choice | None:
+        try:
+            return self.choose()
+        except NoSettingError:
+            return None
 
     def choose(self, **wanted: object) -> Choice:
         """Among the points with these labels. Naming one takes it whatever it loses."""
@@ -102,6 +109,10 @@ class Advisor:
             f"pristine. The smallest --max_drop that one keeps is {self._least_limit(order[0]):g}. "
             f"{cause or 'Better qualities, fine-tuning or more test images may help'}."
         )
+
+    def certified(self, result: Result) -> Outcome:
+        """As `quoted`, but in the study's own precision, which needs no further run."""
+        return result.outcome("test").only(self._certifying)
 
     def quoted(self, result: Result) -> Outcome:
         """The point on the test images that had no part in training it or in ordering it."""

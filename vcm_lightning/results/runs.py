@@ -80,6 +80,15 @@ class Result(NamedTuple):
     def run(self) -> Run:
         return self.record.run
 
+    @property
+    def is_split(self) -> bool:
+        """Whether its model sends features."""
+        return "bridge" in self.run.model.get("init_args", {})
+
+    @property
+    def sends_pixels(self) -> bool:
+        return bool(self.point.codec) and not self.is_split
+
     def outcome(self, split: str) -> Outcome:
         return self.record.outcomes(split)[self.point]
 

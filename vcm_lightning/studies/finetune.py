@@ -11,6 +11,7 @@ from vcm_lightning.studies.engine.study import Study
 
 class Finetune(Study):
     name = "finetune"
+    question = "Which way of training for compressed images saves the most bits?"
     procedures = (
         *("baseline", "baseline_star", "da", "stability"),
         *("t0", "t1", "t2", "t3", "adaptive", "universal"),

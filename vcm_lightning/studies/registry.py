@@ -13,7 +13,7 @@ from vcm_lightning.studies.steel.study import Steel
 from vcm_lightning.studies.sweep import Sweep
 from vcm_lightning.studies.video.study import VideoShrink, VideoSweep
 
-STUDIES: dict[str, type[Study]] = {s.name: s for s in (Sweep, Finetune, Steel, Features, Shrink)}
+STUDIES: dict[str, type[Study]] = {s.name: s for s in (Shrink, Sweep, Finetune, Steel, Features)}
 ON_VIDEO: dict[str, type[Study]] = {s.name: s for s in (VideoSweep, VideoShrink)}
 
 

@@ -6,6 +6,7 @@ from vcm_lightning.studies.engine.study import Study
 
 class Sweep(Study):
     name = "sweep"
+    question = "How accurate is my model at each quality of each codec?"
     procedures = ("baseline",)
     anchor = "baseline"
 

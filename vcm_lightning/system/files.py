@@ -66,6 +66,12 @@ def csv_text(rows: list[dict[str, Any]], quoted: bool = False) -> str:
     return text.getvalue()
 
 
+def csv_lines(rows: list[list[str]]) -> str:
+    """All quoted, so that no spreadsheet starts a cell at a semicolon."""
+    csv.writer(text := StringIO(), lineterminator="\n", quoting=csv.QUOTE_ALL).writerows(rows)
+    return text.getvalue()
+
+
 def write_csv(path: Path, rows: list[dict[str, Any]], quoted: bool = False) -> None:
     write_bytes(path, csv_text(rows, quoted).encode(errors="backslashreplace"), durable=False)
 

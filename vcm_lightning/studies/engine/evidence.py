@@ -8,11 +8,14 @@ from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.imaging.drawing import captioned, grid, tile
 from vcm_lightning.imaging.images import Pixels, image_file
 from vcm_lightning.pipelines import PRISTINE, PixelPipeline, deliver
+from vcm_lightning.reports.answer import example_path
 from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.runs import EVIDENCE_VERSION
 from vcm_lightning.system.files import write_bytes, write_json
 
 MOST_FLIPS, FLIPS_IN_A_ROW = 12, 4
+_EXAMPLE_WIDTH = 400
 
 
 class Versions:
@@ -32,8 +35,7 @@ class Versions:
 
 def gather_flips(study: StudyFolder, data: Catalogue) -> None:
     """Test images that are right when pristine, each at the best quality that makes it wrong."""
-    # Other answers are never just wrong, and a video has no single frames to show.
-    if study.settings.task != "classification" or study.manifest.data.video:
+    if study.settings.task != "classification":  # Other answers are never just wrong.
         return
     versions, folder = Versions(study, data), study.folder / "evidence"
     pristines = (result.record for result in study.results("test") if result.point == PRISTINE)
@@ -59,3 +61,19 @@ def gather_flips(study: StudyFolder, data: Catalogue) -> None:
         write_bytes(folder / "flips.png", image_file(grid(rows)))
     facts = {"procedure": record.run.procedure, "count": len(flipped), "examples": examples}
     write_json(folder / "flips.json", {"format_version": EVIDENCE_VERSION} | facts)
+
+
+def gather_example(advisor: Advisor, data: Catalogue) -> None:
+    """A test image of typical size, beside what the recommended setting makes of it."""
+    if not (advisor.recommended and (result := advisor.recommended.result).sends_pixels):
+        return
+    study, outcome = advisor.study, result.outcome("test")
+    index = outcome.images[np.argsort(outcome.bits)[len(outcome.bits) // 2]]
+    image = data.sent_image(index, study.manifest.spec)
+    [sent] = deliver([(PixelPipeline(result.point, data.rule.planes), image)])
+    versions = {
+        f"Source: {data.file_bytes[index]:,} bytes": image,
+        f"Sent: {sent.bits // 8:,} bytes": sent.received,
+    }
+    tiles = [captioned(tile(pixels, _EXAMPLE_WIDTH), text) for text, pixels in versions.items()]
+    write_bytes(example_path(study, result), image_file(grid([tiles])))

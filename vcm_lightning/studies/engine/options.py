@@ -21,58 +21,54 @@ class StudyOptions:
 
     Args:
         study: Which study; usually given as the first argument.
-        data: A folder of images, a video file or a folder of them; with or without labels.
+        data: A folder of images, or video. Labels are optional.
         out: The study's folder. The same command resumes it.
-        task: What the network does. By default what the model states, or classification.
-        network: A Hugging Face name or folder, torchvision:NAME, a timm name, or one of ours, such
-            as cnn3 or faster_rcnn_resnet18.
-        weights: Start from this checkpoint, state dict or ONNX file.
-        predictor: A Python class that gives answers, such as mine.MyModel, in place of a network.
-        reference: What counts as right: the labels, or the model's own answers on the pristine
-            images. By default the labels, unless a trained model meets data that has none.
-        threshold: Without labels: the score from which a detection counts. By default 0.5.
-        frozen: For shrink: change only the sender. The default for a model from elsewhere, and
-            without labels or a training split.
-        codec: jpeg, jpeg2000, webp, avif, avc, hevc or vvc. With a list, the first is the anchor.
-            By default jpeg, or vvc for features. Shrink chooses among those listed. For video:
-            avc (the default), hevc, av1 or vvc.
-        qualities: The qualities or QPs to test; with several codecs, a list for each by name.
-        procedures: Which of the study's procedures to run. By default, all.
-        seeds: One run for each.
-        speed: The schedule's s. Several are tried, and one is chosen on validation data.
-        learning_rate: Of the procedures' fits. Several are tried likewise.
-        alpha: The weight of the KL terms. Several are tried likewise.
-        channels: Of the map that MSFC and E-MSFC send, 64 by default, or 16 if rate-aware.
-            Several are tried likewise.
-        feature_loss: What they learn from. Several are tried likewise.
-        budgets: For shrink: the mean bytes an image to find senders for. By default, seven.
-        fps: Take the images as numbered frames of video, at this rate.
-        keyframe_every: For video: the most seconds between key frames. By default 10.
-        max_delay: For video: the most seconds that an answer may wait for later frames.
-        max_kbps: For video: the highest rate, with a buffer of one second.
-        epochs: The length of fits that teach a network its classes: on pristine images, or steel's.
-        pristine_learning_rate: Of the fit on pristine images.
-        max_epochs: A cap on each fit that has no schedule to end it.
-        batch_size: Images in a training step, over all devices together.
-        send_size: The sender shrinks images to fit this side, or [width, height].
-        group_by: A regular expression. Paths that share its match stay in one split.
-        split: How data without splits is divided. By default ordered where the names give an
-            order, except in steel and features.
-        grey: Code one plane. By default, only if every image is grey.
-        classes: The name of each output in order, for weights that do not state them; or
-            imagenet or coco.
-        input_size: The side, or [width, height], that the network takes.
+        network: A Hugging Face name or folder, torchvision:NAME, a timm name, or cnn3.
+        weights: Your checkpoint, state dict or ONNX file.
+        predictor: Your model as a Python class, such as mine.MyModel.
+        max_drop: The percentage points that you can afford to lose. Default: 1, or the least that
+            the test data can show.
+        codec: jpeg (the default), jpeg2000, webp, avif, avc, hevc, vvc, mine.MyCodec or mine.yaml.
+            For video: avc (the default), hevc, av1 or vvc. Others are compared with the first.
+        metric: Such as top1, f1, miou, map50 or map. Default: the task's own.
+        reference: labels, or pristine for the model's own answers on uncoded images. Default:
+            labels, if there are any.
+        threshold: Without labels, the score from which a box counts. Default: 0.5.
+        fps: Take the images as numbered frames of a video at this rate.
+        keyframe_every: The longest time between key frames. Default: 10.
+        max_delay: The longest that an answer may wait for later frames.
+        max_kbps: The highest rate, over a buffer of one second.
+        frozen: In shrink, leave the model as it is. Default: true for a model from elsewhere, or
+            without labels.
+        procedures: Run only these of the study's procedures.
+        qualities: The qualities to test. For one of several codecs: --qualities.hevc.
+        budgets: In shrink, the bytes an image to find settings for.
+        seeds: Train once with each. Default: 0.
+        codec_settings: By codec, such as '{vvc: {preset: faster}}'.
+        fidelity: Also measure PSNR and MS-SSIM.
+        send_size: Shrink images to fit this side, or [width,height], before coding.
+        grey: Code one plane. Default: true if every image is grey.
+        split: ordered or random: how to divide data that has no splits.
+        group_by: A regular expression. Paths with the same match stay in one split.
+        reader: For reading labels, such as --reader.ignore_label 255.
+        task: classification (the default), segmentation or detection.
+        classes: Its outputs in order, or imagenet or coco.
+        input_size: The side, or [width,height], that it takes.
         mean: Subtracted from each plane, on a scale of 0 to 1.
         std: Each plane is then divided by this.
-        max_drop: The loss in percentage points that the recommendation allows. By default 1, or
-            the least that the test images can vouch for.
-        metric: What the search, the curves and the advice go by. By default, the task's own.
-        codec_settings: Arguments for each codec by name, such as {vvc: {preset: medium}}.
-        reader: Arguments for the task's reader, such as --reader.ignore_label 255.
-        model: More arguments for the LightningModule, such as --model.optimizer sgd.
-        datamodule: More arguments for the LightningDataModule, such as --datamodule.workers 4.
-        trainer: Arguments for Lightning's Trainer, such as --trainer.devices 2.
-        dry_run: Check the data, and print the runs as commands instead of running them.
+        epochs: Of the first fit, which teaches a network the classes.
+        max_epochs: The most for any fit that has no schedule.
+        batch_size: Over all devices together.
+        pristine_learning_rate: Of that first fit.
+        learning_rate: Of the fits on compressed images.
+        speed: Of the progressive schedule. Default: 0.05.
+        alpha: The weight of the KL terms.
+        channels: In features, of the map that is sent. Default: 64, or 16 if rate-aware.
+        feature_loss: In features: detection, reconstruction or both.
+        dry_run: Check the data, and print the runs as commands.
+        trainer: For Lightning's Trainer, such as --trainer.devices 2.
+        model: For the LightningModule, such as --model.optimizer sgd.
+        datamodule: For the LightningDataModule, such as --datamodule.workers 4.
     """
 
     study: str
@@ -119,6 +115,7 @@ class StudyOptions:
     keyframe_every: float | None = None
     max_delay: float | None = None
     max_kbps: float | None = None
+    fidelity: bool = False
 
     def __post_init__(self) -> None:
         lists = "codec", "qualities", "procedures", "seeds", "speed", "learning_rate", "alpha"

@@ -27,6 +27,7 @@ class Job:
     Attributes:
         start: The weights that the fit starts from, below the study's folder.
         epochs: Passes over the training images, for the time left. A guess unless `exact`.
+        share: Of the frames of a video that are likely to be sent, likewise.
     """
 
     run: Run
@@ -34,6 +35,7 @@ class Job:
     start: str | None = None
     epochs: int = 0
     exact: bool = True
+    share: float = 1
 
 
 Plan = Callable[[str, str, int], Iterator[Job]]

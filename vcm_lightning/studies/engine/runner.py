@@ -3,6 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -14,11 +15,12 @@ from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.recommendation import USUAL_DROP, Advisor
 from vcm_lightning.results.resampling import blocks_of, stretches_of
 from vcm_lightning.results.wording import in_points, rounded_up
-from vcm_lightning.studies.engine.evidence import gather_flips
+from vcm_lightning.studies.engine.evidence import gather_example, gather_flips
+from vcm_lightning.studies.engine.fidelity import measure_fidelity
 from vcm_lightning.studies.engine.float32 import float32_meter
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.engine.preparation import Setup, prepare
-from vcm_lightning.studies.engine.progress import length, say, title
+from vcm_lightning.studies.engine.progress import REPORT, length, say, title
 from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.engine.worker import Worker
 
@@ -33,17 +35,24 @@ def run_study(study: Study) -> None:
     if study.options.dry_run:
         print(*_script(study, stages, worker), sep="\n")
         return
+    worker.foresee([*chain(*stages), *study.foresee()])
     worker.train(*stages)
     study.follow_up(worker)
     # Only now is it known which variants validation has chosen.
     folder = StudyFolder(setup.folder)
     runs = [record.run for record in folder.chosen if record.run.procedure in folder.procedures]
     worker.test([run for run in runs if worker.validated(run)])
+    worker.progress.begin(REPORT, "Writing the report")
     with worker.lock():
         folder = StudyFolder(setup.folder)
-        gather_flips(folder, setup.catalogue)
+        advisor = Advisor(folder, None, None, float32_meter(folder))
+        advice = advisor.advice()
+        if not folder.manifest.data.video:
+            gather_flips(folder, setup.catalogue)
+            gather_example(advisor, setup.catalogue)
+        if study.options.fidelity:
+            measure_fidelity(folder, setup.catalogue)
         study.gather_evidence(folder, worker)
-        advice = Advisor(folder, None, None, float32_meter(folder)).advice()
         print(publish(folder, study.report), flush=True)
     say(advice)
 

@@ -114,8 +114,8 @@ class Steps:
     def _config(self, run: Run, weights: str | None) -> Config:
         coded = [point for point in run.points if point.codec]
         data: Config = {"test_pristine": PRISTINE in run.points}
-        if own := [coding.own.source for coding in self.manifest.codecs.values() if coding.own]:
-            data["own_codecs"] = own
+        if sources := [coding.own.source for coding in self.manifest.codecs.values() if coding.own]:
+            data["own_codecs"] = sources
         if not self.manifest.data.video:
             data["codec"] = run.codec
             if settings := self.manifest.coding(run.codec, run.procedure).settings:

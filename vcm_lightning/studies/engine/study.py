@@ -15,6 +15,7 @@ from vcm_lightning.results.manifest import Coding
 from vcm_lightning.studies.engine.config import Config
 from vcm_lightning.studies.engine.options import StudyOptions, several
 from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.catalogue import Catalogue
@@ -28,6 +29,7 @@ class Study(ABC):
     """The engine checks the input, runs the plan so that it can resume, and writes the report.
 
     Attributes:
+        question: What it answers, for the help.
         procedures: In the order of the report.
         anchor: The procedure that BD-rates are against.
         references: Procedures that always run, since they only test the starting weights.
@@ -38,6 +40,7 @@ class Study(ABC):
     """
 
     name: ClassVar[str]
+    question: ClassVar[str] = ""
     procedures: ClassVar[tuple[str, ...]]
     anchor: str
     references: ClassVar[tuple[str, ...]] = ("baseline",)
@@ -124,6 +127,10 @@ class Study(ABC):
     def follow_up(self, worker: Worker) -> None:
         """Does the runs that depend on what the planned ones found."""
         return
+
+    def foresee(self) -> list[Job | Step]:
+        """About what `follow_up` will do, in order, for the count of steps and the time left."""
+        return []
 
     def describe_follow_up(self) -> str | None:
         return None

@@ -1,15 +1,25 @@
 """Does a study's runs. A step is done when its file exists, so running again resumes."""
 
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from filelock import FileLock, Timeout
 
 from vcm_lightning.results.runs import Run, StoredRun
 from vcm_lightning.studies.engine.planner import Job
 from vcm_lightning.studies.engine.preparation import Setup
-from vcm_lightning.studies.engine.progress import Progress, length, say, title
+from vcm_lightning.studies.engine.progress import (
+    REPORT,
+    Progress,
+    Step,
+    length,
+    round_key,
+    say,
+    testing_key,
+    title,
+)
 from vcm_lightning.studies.engine.steps import Steps
-from vcm_lightning.system.files import exists, remove_partial_files
+from vcm_lightning.system.files import exists, matching, remove_partial_files
 
 
 class Worker:
@@ -19,17 +29,35 @@ class Worker:
         self.setup, self.folder = setup, setup.folder
         self.steps = Steps(self.folder, setup.manifest, devices=setup.devices)
         self.has_validation = len(setup.catalogue.splits["val"]) > 0
+        self.progress = Progress()
+
+    def foresee(self, jobs: list[Job | Step]) -> None:
+        """Sets up the count of steps: these in order, the tests of their runs, and the report."""
+        splits, steps, tests = self.setup.catalogue.splits, [], {}
+        done = {job.run.folder for job in jobs if isinstance(job, Job) and self._is_done(job)}
+        for job in jobs:
+            if isinstance(job, Step):
+                steps.append(job)
+                done |= {job.key} if matching(self.folder, f"{job.key}*/*.npz") else set()
+                continue
+            run, trained = job.run, job.epochs * len(splits["train"])
+            passes = job.epochs + len(run.points) * bool(run.listed)
+            steps.append(
+                Step(run.folder, run.codec, trained, job.share * passes * len(splits["val"]))
+            )
+            if run.listed:
+                measured = job.share * len(run.points) * len(splits["test"])
+                tests[testing_key(run)] = Step(testing_key(run), run.codec, 0, measured)
+                done |= {testing_key(run)} if self.has(run, "test.npz") else set()
+        last = Step(REPORT, self.setup.options.study, 0, len(splits["test"]))
+        self.progress = Progress([*steps, *tests.values(), last], done.__contains__)
 
     def train(self, *stages: list[Job]) -> None:
         """Fits and validates. The jobs of a stage need only those of earlier stages."""
-        jobs = [job for stage in stages for job in stage]
-        progress = Progress(len(jobs))
 
         def do(job: Job) -> None:
             if not (self.fitted(job) and self.validated(job.run)):
-                # Validating afterwards, and testing at the end, take about an epoch each.
-                waiting = [other.epochs + 2 for other in jobs if not self._is_done(other)]
-                progress.begin(f"{title(job.run)}: {length(job)}", job.epochs + 2, waiting)
+                self.progress.begin(job.run.folder, f"{title(job.run)}: {length(job)}")
             if not self._is_done(job):
                 self._fit_and_validate(job)
 
@@ -37,24 +65,24 @@ class Worker:
             self._share(stage, lambda job: job.run, do)
 
     def test(self, runs: list[Run]) -> None:
-        progress = Progress(len(runs))
-
         def do(run: Run) -> None:
             if not self.has(run, "test.npz"):
-                waiting = [len(one.points) for one in runs if not self.has(one, "test.npz")]
-                progress.begin(f"Testing {title(run)}", len(run.points), waiting)
+                self.progress.begin(testing_key(run), f"Testing {title(run)}")
                 self.steps.run(self.steps.evaluate(run, "test"))
 
-        self._share(runs, lambda run: run, do)
+        self._share(self.progress.in_order(runs, testing_key), lambda run: run, do)
 
     def measure(self, folder: str, split: str, plan: Callable[[str], Run]) -> StoredRun:
         """A run that trains nothing. The first command to reach it plans it for all."""
         with self.lock(folder):
+            name = folder.removeprefix("runs/")
+            begin = cache(lambda: self.progress.begin(round_key(folder), f"Measuring {name}"))
             if not exists(self.folder / folder / "run.json"):
+                begin()
                 plan(folder).write(self.folder)
             record = StoredRun(self.folder / folder, self.setup.manifest)
             if (run := record.run).points and not self.has(run, f"{split}.npz"):
-                say(f"Measuring settings for {folder.removeprefix('runs/')}: {len(run.points)}")
+                begin()
                 self.steps.run(self.steps.evaluate(run, split))
         return record
 

@@ -6,6 +6,7 @@ from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table
 from vcm_lightning.reports.report import Report
 from vcm_lightning.results.runs import EVIDENCE_VERSION
+from vcm_lightning.results.wording import plain_name
 from vcm_lightning.system.files import exists, read_json
 
 COSTS, FRAMES = "costs.json", "frames.png"
@@ -25,11 +26,13 @@ class FeaturesReport(Report):
         frames, costs = Section("The frames that are sent", [note]), {}
         for procedure, record in self.study.first_seeds().items():
             if exists(record.folder / FRAMES):
-                frames.pictures.append(Picture.from_png(procedure, record.folder / FRAMES))
+                frames.pictures.append(
+                    Picture.from_png(plain_name(procedure), record.folder / FRAMES)
+                )
             if exists(record.folder / COSTS):
                 stored = read_json(record.folder / COSTS, EVIDENCE_VERSION)
                 point = OperatingPoint(record.run.codec, stored["quality"])
-                costs[f"{procedure} at {point.setting}"] = stored
+                costs[f"{plain_name(procedure)} at {point.setting}"] = stored
         return [frames] * bool(frames.pictures) + ([_cost_section(costs)] if costs else [])
 
 

@@ -27,6 +27,7 @@ FEATURE_ANCHOR_PRESET = "faster"
 
 class Features(Study):
     name = "features"
+    question = "Is it cheaper to send a detector's features than the image?"
     procedures = *ANCHORS, "msfc", "emsfc", "emsfc_bottom_up", "emsfc_rate_aware"
     anchor = "image_anchor"
     references = ("image_anchor",)

@@ -15,7 +15,7 @@ HIGHER = "higher"
 """The baseline on compact files above the anchor's best quality, where the limit needs those."""
 TITLES = {
     "huffman": "Huffman tables and a shorter header",
-    "scout_training": "Training: the proxy model in place of the anchor's models",
+    "scout_training": "One briefly trained model, in place of the anchor's",
     "scale": "Scale",
     "tables": "Quantisation tables, and the scale that suits them",
     "colour": "Grey or chroma subsampling",

@@ -14,8 +14,9 @@ from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.runs import StoredRun
 from vcm_lightning.studies.engine.options import several
 from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, with_settings
-from vcm_lightning.studies.shrink.causes import SHRINK
+from vcm_lightning.studies.shrink.causes import SEARCH, SHRINK
 from vcm_lightning.studies.shrink.search import Points, Search
 from vcm_lightning.system.files import digest
 
@@ -49,6 +50,16 @@ class FrozenSearch(Search):
         points = [PRISTINE, *dict.fromkeys(front)]
         runs = (planner.run(SHRINK, codec, seed, {}, points) for seed in planner.seeds)
         worker.train([Job(replace(run, weights=job.run.weights, searched=True)) for run in runs])
+
+    def foresee(self) -> list[Job | Step]:
+        planner, codec = self.planner, self.candidates.first
+        images = min(SAMPLE, len(planner.setup.catalogue.splits["val"]))
+        points = [PRISTINE] * (2 + len(self.wide))
+        return [
+            *self._rounds(min(3, len(self.wide)), images, 3),
+            Step(f"runs/{SEARCH}/between", codec, 0, len(self.wide) * images),
+            *(Job(planner.run(SHRINK, codec, seed, {}, points)) for seed in planner.seeds),
+        ]
 
     def _usual_budgets(self) -> list[int]:
         offered = self.candidates

@@ -71,7 +71,7 @@ def _front(comparison: Comparison, entry: Entry) -> Section:
         "One model receives them all. A setting is left out if a cheaper one does as well on "
         "validation data. Compact JPEG has Huffman tables fitted to each image."
     )
-    return Section("The front", [note], [Table("", header, rows)])
+    return Section("The settings that were found", [note], [Table("", header, rows)])
 
 
 def _causes(comparison: Comparison, steps: list[causes.Cause]) -> Section:
@@ -93,9 +93,9 @@ def _causes(comparison: Comparison, steps: list[causes.Cause]) -> Section:
         for step in steps
         if step.change_in_bits is not None
     )
-    curves = {f"+ {step.name.replace('_', ' ')}": step.curve for step in steps}
+    curves = {f"+ {causes.TITLES[step.name].partition(',')[0]}": step.curve for step in steps}
     if anchor := comparison.outcomes(comparison.anchor):
-        curves = {comparison.anchor.procedure: next(iter(anchor.values()))} | curves
+        curves = {comparison.name(comparison.anchor): next(iter(anchor.values()))} | curves
     labels = "Rate (bits a pixel)", f"{TITLES[metric]} (%)"
     with plot(section.pictures, "The curve after each step", *labels) as axes:
         for series, (name, curve) in enumerate(curves.items()):

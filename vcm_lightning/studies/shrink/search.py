@@ -11,8 +11,14 @@ from vcm_lightning.codecs import Jpeg
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.results.runs import Run
-from vcm_lightning.studies.engine.planner import Planner
-from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, Candidates, with_settings
+from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
+from vcm_lightning.studies.shrink.candidates import (
+    FLAT_TABLES,
+    SCALES_FOR_A_BUDGET,
+    Candidates,
+    with_settings,
+)
 from vcm_lightning.studies.shrink.causes import SEARCH
 
 if TYPE_CHECKING:
@@ -43,6 +49,25 @@ class Search(ABC):
     @abstractmethod
     def run(self, worker: Worker) -> None:
         """Searches, and validates the points that it finds."""
+
+    @abstractmethod
+    def foresee(self) -> list[Job | Step]:
+        """About what `run` will do."""
+
+    def _rounds(self, budgets: int, images: int, scales: int) -> list[Job | Step]:
+        """`scales` is how many a budget tries first."""
+        offered = self.candidates
+        tries = {
+            "scale": scales,
+            "tables": 3 * (offered.first == Jpeg.name),
+            "colour": 1.5 * offered.colour,
+            "codec": SCALES_FOR_A_BUDGET * (len(offered.codings) - 1),
+        }
+        return [
+            Step(f"runs/{SEARCH}/{name}", offered.first, 0, count * budgets * images)
+            for name, count in tries.items()
+            if count
+        ]
 
     def _round(self, name: str, candidates: Callable[[int], Points]) -> Points:
         """The best so far for each budget, without repeats."""

@@ -14,6 +14,7 @@ from vcm_lightning.results.manifest import Coding
 from vcm_lightning.results.recommendation import USUAL_DROP
 from vcm_lightning.studies.engine.options import StudyOptions
 from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.shrink.candidates import compact, wide_qualities
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR, HIGHER, SHRINK
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 class Shrink(Study):
     name = "shrink"
+    question = "How hard can I compress, and what do I set? Start here."
     procedures = "baseline", "t0", COMPACT_ANCHOR, SHRINK, HIGHER
     anchor = "t0"
     own_options = "budgets", "frozen"
@@ -96,6 +98,10 @@ class Shrink(Study):
             self.search.run(worker)
         if HIGHER in self.asked and _needs_more_bits(StudyFolder(worker.folder)):
             worker.train(self._higher())
+
+    def foresee(self) -> list[Job | Step]:
+        higher = self._higher() if HIGHER in self.asked else []
+        return [*(self.search.foresee() if self.search else ()), *higher]
 
     def describe_follow_up(self) -> str | None:
         budgets = ", ".join(map(str, self.search.budgets if self.search else ()))

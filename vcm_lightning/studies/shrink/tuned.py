@@ -10,7 +10,8 @@ from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.runs import StoredRun
 from vcm_lightning.studies.engine.options import several
 from vcm_lightning.studies.engine.planner import Job, Planner
-from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, with_settings
+from vcm_lightning.studies.engine.progress import Step
+from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, SCALES_FOR_A_BUDGET, with_settings
 from vcm_lightning.studies.shrink.causes import CAUSES, PROXY, SHRINK
 from vcm_lightning.studies.shrink.search import Points, Search
 from vcm_lightning.system.files import matching
@@ -53,18 +54,28 @@ class TunedSearch(Search):
         for name, candidates in rounds.items():
             if callable(candidates):
                 steps[name] = front = self._round(name, candidates)
-        receivers = [
-            job
-            for proxy in (job.run for job in self.proxies)
-            for job in self.planner.universal(
-                SHRINK, codec, proxy.seed, proxy.weights, [PRISTINE, *front], FRONT_EPOCHS
-            )
-            if job.run.variant == proxy.variant
-        ]
-        worker.train(receivers)
+        worker.train(self._receivers(front))
         worker.measure(
             f"runs/{CAUSES}/all", "test", lambda folder: self._run(folder, CAUSES, steps)
         )
+
+    def foresee(self) -> list[Job | Step]:
+        splits, budgets = self.planner.setup.catalogue.splits, len(self.budgets)
+        rounds = self._rounds(budgets, len(splits["val"]), SCALES_FOR_A_BUDGET)
+        causes = (1 + len(rounds) * 0.7) * budgets * len(splits["test"])
+        last = Step(f"runs/{CAUSES}/all", self.candidates.first, 0, causes)
+        return [*rounds, *self._receivers([PRISTINE] * budgets), last]
+
+    def _receivers(self, front: Points) -> list[Job]:
+        codec, points = self.candidates.first, [PRISTINE, *front]
+        return [
+            job
+            for proxy in (job.run for job in self.proxies)
+            for job in self.planner.universal(
+                SHRINK, codec, proxy.seed, proxy.weights, points, FRONT_EPOCHS
+            )
+            if job.run.variant == proxy.variant
+        ]
 
     def _tables(self, budget: int) -> Points:
         """Flatter tables spend more on detail, so the scale below may now do better."""

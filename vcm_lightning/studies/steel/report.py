@@ -17,6 +17,7 @@ from vcm_lightning.reports.plots import plot, style
 from vcm_lightning.reports.report import Report
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.runs import EVIDENCE_VERSION
+from vcm_lightning.results.wording import plain_name
 from vcm_lightning.system.files import exists, read_json
 
 MOST_CLASSES = 20
@@ -89,7 +90,7 @@ class _SteelTables:
                 for m in self.metrics
             ]
             rows.append(["steps", *(f"{(ps[0].record.fit or {})['steps']:,}" for ps in by_quality)])
-            caption = f"{procedure}, on the test split (seeds: {len(curves)})"
+            caption = f"{plain_name(procedure)}, on the test split (seeds: {len(curves)})"
             section.tables.append(Table(caption, ["", *self.names], rows))
         return section
 
@@ -133,7 +134,9 @@ class _SteelTables:
                     return Section(section.title, [f"Left out above {MOST_CLASSES} classes."])
                 counts = sum(result.outcome("test").confusion_matrix() for result in results)
                 corner = "True ↓ predicted →"
-                table = heat_map(f"{procedure} at {name}", corner, classes, classes, counts, ",.0f")
+                table = heat_map(
+                    f"{plain_name(procedure)}: {name}", corner, classes, classes, counts, ",.0f"
+                )
                 section.tables.append(replace(table, folded=name != self.names[0]))
         return section
 

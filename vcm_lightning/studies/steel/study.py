@@ -26,6 +26,7 @@ UNCHANGED = {"flip": False, "flip_vertical": False, "rotate": 0.0, "zoom": [1.0,
 
 class Steel(Study):
     name = "steel"
+    question = "How does a model trained at one quality do at the others?"
     procedures = "matched", "cross", "augmented"
     anchor = "matched"
     references = ()

@@ -1,7 +1,6 @@
 """The worst stretch of the test footage beside its source, and how fast the sender runs."""
 
 import time
-from contextlib import suppress
 from io import BytesIO
 from itertools import islice
 from typing import Any
@@ -16,7 +15,7 @@ from vcm_lightning.imaging.images import Pixels, image_file, resize, size_of
 from vcm_lightning.pipelines import PRISTINE, VideoPipeline
 from vcm_lightning.predictors.answers import illustrate
 from vcm_lightning.results.folder import StudyFolder
-from vcm_lightning.results.recommendation import Advisor, NoSettingError
+from vcm_lightning.results.recommendation import Advisor
 from vcm_lightning.results.resampling import stretches_of
 from vcm_lightning.results.runs import EVIDENCE_VERSION, Result
 from vcm_lightning.studies.engine.steps import Steps
@@ -34,8 +33,8 @@ def gather(study: StudyFolder, steps: Steps) -> None:
     coded = [result for result in advisor.results if result.point.codec]
     last = [result for result in coded if result.procedure == coded[-1].procedure]
     result = last[len(last) // 2]
-    with suppress(NoSettingError):
-        result = chosen if (chosen := advisor.choose().result).point.codec else result
+    if advisor.recommended and advisor.recommended.result.point.codec:
+        result = advisor.recommended.result
     cli: Any = steps.on_cpu(result.run)
     data, task = cli.datamodule, cli.model
     task.build(data.catalogue, "test")

@@ -33,8 +33,6 @@ _STEPS = {
 
 class VideoReport(Report):
     def sections(self) -> Iterator[Section]:
-        if exists(self.study.folder / STRETCH):
-            yield self._stretch()
         if self._causes:
             rows: list[list[str | Cell]] = [
                 [_STEPS[n], bd_rate_cell(c)] for n, c in self._causes.items()
@@ -92,15 +90,15 @@ class VideoReport(Report):
         caption = f"{self.name(entry)}: {_MEANINGS[entry.procedure]}"
         return Table(caption, [*header, "Setting", "Its id"], rows)
 
-    def _stretch(self) -> Section:
+    def example(self) -> Picture | None:
+        if not exists(self.study.folder / STRETCH):
+            return None
         facts = read_json(self.study.folder / STRETCH, EVIDENCE_VERSION)
         (start, end), (pristine, coded) = facts["seconds"], facts["scores"]
-        text = (
-            f"With {facts['setting']} from {facts['procedure']}, the most is lost from {start:.1f} "
-            f"to {end:.1f} s of {facts['clip']}: {TITLES[self.study.scoring.guard]} falls from "
-            f"{percent(pristine)} to {percent(coded)}. On one core, this sender took its footage "
-            f"{facts['speed']:.1f} times as fast as it plays."
+        caption = (
+            f"The worst stretch, {start:.1f} to {end:.1f} s of {facts['clip']}: the source above, "
+            f"and below it {facts['setting']}. There, {TITLES[self.study.scoring.guard]} goes from "
+            f"{percent(pristine)} to {percent(coded)}. On one core, this sender runs at "
+            f"{facts['speed']:.1f} times real time."
         )
-        caption = "The source above and what was received below, each with the model's answer"
-        picture = Picture.from_png(caption, self.study.folder / STRETCH_PICTURE)
-        return Section("The worst stretch", [text], pictures=[picture])
+        return Picture.from_png(caption, self.study.folder / STRETCH_PICTURE)

@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
-from scipy.optimize import isotonic_regression
 
 from vcm_lightning.datasets.sequences import evenly_spaced
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint, VideoPipeline
 from vcm_lightning.results.runs import Run, StoredRun
 from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.shrink.causes import CAUSES, SEARCH
 from vcm_lightning.studies.video.candidates import Candidates, Points, with_video
+from vcm_lightning.studies.video.curve import Curve
 from vcm_lightning.studies.video.report import BASELINE, SHRINK, STOCK
 from vcm_lightning.system.files import exists
 from vcm_lightning.video.settings import VideoSettings
@@ -31,30 +31,11 @@ _EXPECTED_SHARE = {STOCK: 0.55, SHRINK: 0.4}  # Of the anchor's rate.
 _RANGE = 1, 12  # The points below the anchor's best that the budgets span.
 _LEAST_GAIN = 0.07  # In halvings of the rate. A smaller one is noise.
 _NEAR_THE_LIMIT = 1.25, 0.85
-
-
-@dataclass(frozen=True)
-class Curve:
-    """Scores in percent that never fall, over the logarithm of the rate."""
-
-    rates: np.ndarray
-    scores: np.ndarray
-
-    @classmethod
-    def through(cls, results: list[tuple[float, float]]) -> Curve:
-        rates, scores = np.transpose(sorted(results))
-        return cls(rates, isotonic_regression(scores).x + 1e-6 * np.arange(len(scores)))
-
-    def score_at(self, rate: float) -> float:
-        return float(np.interp(rate, self.rates, self.scores, left=-np.inf))
-
-    def rate_at(self, score: float) -> float:
-        return float(np.interp(score, self.scores, self.rates))
-
-    def slope_at(self, rate: float) -> float:
-        """Points for a doubling, and at least one."""
-        low, high = np.interp([rate - 0.75, rate + 0.75], self.rates, self.scores)
-        return max(1, float(high - low))
+_PASSES = {  # About how often each round goes over the sample.
+    BASELINE: {"baseline-scale": 16, "baseline-smooth": 4},
+    STOCK: {"stock-frames": 10, "stock-scale": 5, "stock-encoder": 5, "stock-filters": 7},
+    SHRINK: {"shrink-background": 9, "shrink-scale": 5},
+}
 
 
 class VideoSearch:
@@ -105,6 +86,24 @@ class VideoSearch:
             self._round(SHRINK, "background", offered.backgrounds, again=True)
             self._round(SHRINK, "scale", offered.scales)
             self._validate(SHRINK, lambda: self._front(SHRINK))
+
+    def foresee(self, procedures: set[str]) -> list[Job | Step]:
+        splits = self.planner.setup.catalogue.splits
+        sample, steps = min(SAMPLE, len(splits["val"])), list[Job | Step]()
+        for procedure in [name for name in _PASSES if name in procedures]:
+            rounds = _PASSES[procedure]
+            if procedure == SHRINK and STOCK not in procedures:
+                rounds = _PASSES[STOCK] | rounds
+            for name, passes in rounds.items():
+                steps.append(
+                    Step(f"runs/{SEARCH}/{self.codec}-{name}", self.codec, 0, passes * sample)
+                )
+            run = self._run(procedure, [PRISTINE] * (_FRONT + 2))
+            steps.append(Job(run, share=1 if procedure == BASELINE else 0.7))
+            if procedure == STOCK:
+                tested = _POINTS_OF_A_CAUSE * len(splits["test"])
+                steps.append(Step(f"runs/{CAUSES}/{self.codec}-encoder", self.codec, 0, tested))
+        return steps
 
     def _anchor(self) -> Points:
         """Each at the scale that does best for its rate, and smoothed if that pays."""

@@ -10,6 +10,7 @@ from vcm_lightning.results.manifest import Coding
 from vcm_lightning.studies.engine.config import Config
 from vcm_lightning.studies.engine.options import StudyOptions, several
 from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.video.report import BASELINE, SHRINK, STOCK, VideoReport
 from vcm_lightning.video.settings import USUAL_KEYFRAME_SECONDS, VideoSettings
@@ -38,6 +39,8 @@ class VideoSweep(Study):
         if options.frozen is False or len(several(options.seeds)) > 1:
             name = "frozen" if options.frozen is False else "seeds"
             raise VcmError(f"{name}: nothing is trained on video")
+        if options.fidelity:
+            raise VcmError("fidelity: applies only to images, not to video")
         keyframes = options.keyframe_every or USUAL_KEYFRAME_SECONDS
         self.limits = VideoSettings(keyframes, options.max_delay, options.max_kbps)
 
@@ -75,6 +78,9 @@ class VideoSweep(Study):
     def follow_up(self, worker: Worker) -> None:
         for search in self.searches:
             search.run(worker, self.asked)
+
+    def foresee(self) -> list[Job | Step]:
+        return [step for search in self.searches for step in search.foresee(self.asked)]
 
     def describe_follow_up(self) -> str:
         return f"It will then search for the settings of {', '.join(self.wanted)}."
