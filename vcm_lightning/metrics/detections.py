@@ -12,6 +12,7 @@ from vcm_lightning.metrics.matching import match
 from vcm_lightning.metrics.outcomes import Integers, Outcome
 from vcm_lightning.metrics.precision import Floats, Ranking, Rankings, Verdicts
 from vcm_lightning.pipelines import OperatingPoint
+from vcm_lightning.system.files import digest
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.listing import Boxes
@@ -55,7 +56,20 @@ class DetectionOutcome(Outcome):
     def counts(self, weights: Floats | None = None) -> Rankings:
         return Rankings(self._rankings, self._or_ones(weights))
 
+    def score(self, metric: str, weights: Floats | None = None) -> Floats:
+        """Remembered, since resampling takes a second and the advice asks again and again."""
+        key = metric, None if weights is None else digest(weights.shape, weights.tobytes())
+        if key not in self._scores:
+            self._scores[key] = super().score(metric, weights)
+        return self._scores[key]
+
+    @cached_property
+    def _scores(self) -> dict[tuple[str, str | None], Floats]:
+        return {}
+
     def only(self, images: NDArray[np.integer]) -> Self:
+        if np.isin(self.images, images).all():
+            return self
         kept = np.isin(self.detections[:, 0], images)
         return replace(
             super().only(images),

@@ -62,6 +62,8 @@ def coco_rules(area: str = "all", overlap: float | None = None) -> list[int]:
 def _average_precision(ranking: Ranking, rule: int, weights: Floats) -> Floats:
     """`weights` is images × resamples. Only the precision at each hit can matter."""
     wanted = ranking.wanted[rule // len(OVERLAPS)]
+    if not wanted.any():
+        return np.full(weights.shape[1], np.nan)
     objects = np.bincount(ranking.objects_in, wanted, len(weights)) @ weights
     values = np.where(objects > 0, 0.0, np.nan)
     counted = ranking.verdicts[rule] != IGNORED

@@ -17,7 +17,7 @@ from vcm_lightning.results.wording import capitalised
 _COLOURS = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#7A5195"
 _MARKERS, _DASHES = "osD^vP*X<>h", ("-", "--", "-.", ":")
 COLUMN_INCHES, _HEIGHT, _LEGEND_ROW = 3.45, 2.5, 0.15
-_LEGEND_LETTERS = 66
+_LEGEND_LETTERS = 72
 _SETTINGS = {
     "text.parse_math": False,
     "svg.hashsalt": "vcm",

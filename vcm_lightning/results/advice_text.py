@@ -11,7 +11,7 @@ from vcm_lightning.results.bounds import LossBounds
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.resampling import FEWEST_GROUPS, interval_around
 from vcm_lightning.results.runs import Result
-from vcm_lightning.results.wording import duration, gigabytes_a_day, kbps, percent
+from vcm_lightning.results.wording import duration, gigabytes_a_day, in_points, kbps, percent
 
 FEWEST_IMAGES_OF_A_CLASS = 10
 _MOST_NAMES = 8
@@ -65,11 +65,11 @@ def describe(
     if metric == AGREEMENT:
         whose = f" of {other_model}" if other_model else ""
         measured += f" with the answers{whose} on pristine images."
-        loss = f"Up to {most_loss:g} points of it may be lost. {WHAT_AGREEMENT_HIDES}"
+        loss = f"The true loss may be as high as {in_points(most_loss)}. {WHAT_AGREEMENT_HIDES}"
     else:
         whose = f" for {other_model}" if other_model else ""
         measured += f", against {percent(float(pristine.score(metric)))}{whose} on pristine images."
-        loss = f"The true loss may be as high as {most_loss:g} points."
+        loss = f"The true loss may be as high as {in_points(most_loss)}."
     saving = f"{percent(abs(change))} {'more' if change > 0 else 'less'} than the source files"
     use, cost = (
         f"with {model}",

@@ -117,6 +117,6 @@ class Comparison:
             ):
                 close.append(other)
         if len(close) == 1:
-            return f"Of those with a BD-rate, {self.name(leader)} needs the fewest bits."
+            return f"{self.name(leader)} needs the fewest bits, of those with a BD-rate."
         names = [self.name(entry) for entry in self.entries if entry in close]
         return f"No winner: {', '.join(names[:-1])} and {names[-1]} are too close to tell apart."

@@ -37,6 +37,7 @@ class Candidates:
         self.sizes, self.encoder = manifest.data.sent_sizes, create_video_encoder(codec)
         self.plain = OperatingPoint(codec, self.encoder.scale.high, self.given, video=limits)
         self._kbps = kbps
+        self._steps = sorted({round(self.rates[0] / rate) for rate in _FRAME_RATES} - {0, 1})
 
     def anchor_scales(self, of_the_model: float) -> list[float]:
         """The model's own takes the place of one that is about the same."""
@@ -48,14 +49,19 @@ class Candidates:
         return self.with_settings(point, **self.encoder.tunings)
 
     def frame_rates(self, point: OperatingPoint) -> Points:
-        steps = dict.fromkeys(round(self.rates[0] / rate) for rate in _FRAME_RATES)
         # Where the delay leaves no room for both, fewer frames may be worth more than smoothing.
         fewer = [
             (with_video(point, step=step), with_video(point, step=step, smooth=False))
-            for step in steps
-            if step > 1
+            for step in self._steps
         ]
         return [one for both in fewer for one in self.possible(both)[:1]]
+
+    def next_frame_rates(self, point: OperatingPoint) -> Points:
+        """The nearest on each side."""
+        step = point.video.step if point.video else 1
+        steps = sorted({1, step, *self._steps})
+        place = steps.index(step)
+        return [with_video(point, step=other) for other in steps[max(0, place - 1) : place + 2]]
 
     def smoothings(self, point: OperatingPoint) -> Points:
         assert point.video is not None

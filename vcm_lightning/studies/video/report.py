@@ -10,7 +10,7 @@ from vcm_lightning.pipelines import VideoPipeline
 from vcm_lightning.reports.blocks import Cell, Picture, Section, Table
 from vcm_lightning.reports.curves import bd_rate_cell
 from vcm_lightning.reports.report import Report
-from vcm_lightning.results.bd_rates import BdRate
+from vcm_lightning.results.bd_rates import BdRate, Curves
 from vcm_lightning.results.comparison import Entry
 from vcm_lightning.results.runs import EVIDENCE_VERSION
 from vcm_lightning.results.wording import gigabytes_a_day, percent
@@ -19,11 +19,7 @@ from vcm_lightning.system.files import exists, read_json
 
 BASELINE, STOCK, SHRINK = "baseline", "stock", "shrink"
 STRETCH, STRETCH_PICTURE = "evidence/stretch.json", "evidence/stretch.png"
-_MEANINGS = {
-    BASELINE: "the plain encoder, with every frame",
-    STOCK: "what one ffmpeg command can send",
-    SHRINK: "our own sender, as a standard stream",
-}
+_FEWEST_POINTS, _FAR = 4, 4
 _STEPS = {
     "encoder": "The encoder's preset and tuning",
     STOCK: "The frame rate, with the size and the filters that suit it",
@@ -44,6 +40,8 @@ class VideoReport(Report):
             table = Table("", ["Step", "BD-rate (95% interval)"], rows)
             yield Section("Where the gain comes from", [note], [table])
         legend = (
+            "The plain encoder sends every frame, the tuned one is what one ffmpeg command can do, "
+            "and our own sender adds a filter. "
             '"No psy" turns off the encoder\'s tuning for the human eye, and "even" spends less on '
             "key frames and on what stays still. The delay is the longest that an answer waits for "
             "later frames."
@@ -54,6 +52,15 @@ class VideoReport(Report):
             [self._settings(entry) for entry in self.entries if self.curves[entry]],
         )
 
+    def outcomes(self, entry: Entry) -> Curves:
+        """Without a safe point far above the rest, whose flat stretch would flatter BD-rates."""
+        curves = super().outcomes(entry)
+        for curve in curves.values():
+            curve.sort(key=lambda outcome: -outcome.kbps())
+            if len(curve) > _FEWEST_POINTS and curve[0].kbps() > _FAR * curve[1].kbps():
+                del curve[0]
+        return curves
+
     def summary(self) -> dict[str, Any]:
         return {"causes": {n: c.to_json() for n, c in self._causes.items()}} if self._causes else {}
 
@@ -61,7 +68,8 @@ class VideoReport(Report):
     def _causes(self) -> dict[str, BdRate]:
         codec = self.anchor.codec
         curves: dict[str, list[Outcome]] = {
-            name: next(iter(self.outcomes(Entry(name, codec)).values()), []) for name in _MEANINGS
+            name: next(iter(self.outcomes(Entry(name, codec)).values()), [])
+            for name in (BASELINE, STOCK, SHRINK)
         }
         for record in self.study.all:
             if (record.run.procedure, record.run.codec) == (CAUSES, codec):
@@ -87,8 +95,7 @@ class VideoReport(Report):
                 figures = gigabytes_a_day(kbps), f"{delay:.1f}", *(f"{s:.1f}" for s in scores)
                 rows.append([f"{kbps:,.1f}", *figures, setting, result.point.id])
         header = ["kbit/s", "GB a day", "Delay (s)", f"{TITLES[metric]} (%)", "On validation"]
-        caption = f"{self.name(entry)}: {_MEANINGS[entry.procedure]}"
-        return Table(caption, [*header, "Setting", "Its id"], rows)
+        return Table(self.name(entry), [*header, "Setting", "Its id"], rows)
 
     def example(self) -> Picture | None:
         if not exists(self.study.folder / STRETCH):

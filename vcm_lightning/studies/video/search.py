@@ -27,14 +27,14 @@ if TYPE_CHECKING:
 SAMPLE = 600
 """The most frames that a setting is tried on."""
 _BUDGETS, _FRONT, _POINTS_OF_A_CAUSE = 3, 6, 4
-_EXPECTED_SHARE = {STOCK: 0.55, SHRINK: 0.4}  # Of the anchor's rate.
+_EXPECTED_GAIN = {STOCK: 0.85, SHRINK: 0.35}  # In halvings of the rate of the procedure before.
 _RANGE = 1, 12  # The points below the anchor's best that the budgets span.
 _LEAST_GAIN = 0.07  # In halvings of the rate. A smaller one is noise.
 _NEAR_THE_LIMIT = 1.25, 0.85
 _PASSES = {  # About how often each round goes over the sample.
     BASELINE: {"baseline-scale": 16, "baseline-smooth": 4},
     STOCK: {"stock-frames": 10, "stock-scale": 5, "stock-encoder": 5, "stock-filters": 7},
-    SHRINK: {"shrink-background": 9, "shrink-scale": 5},
+    SHRINK: {"shrink-background": 9, "shrink-scale": 8},
 }
 
 
@@ -67,7 +67,9 @@ class VideoSearch:
             self._score(anchor[PRISTINE]),
         )
         self.levels = np.linspace(*self._range(self.curve), _BUDGETS)
-        self.safest = self.offered.tuned(max(results, key=lambda point: results[point][::-1]))
+        good = (p for p in results if results[p][1] >= self.curve.scores[-1] - _RANGE[0] / 2)
+        self.safest = self.offered.tuned(min(good, key=results.__getitem__))
+        self.budgets = self.levels - _EXPECTED_GAIN[STOCK]
         self.best = [
             self.offered.tuned(min(results, key=lambda point: abs(results[point][0] - level)))
             for level in self.levels
@@ -83,8 +85,13 @@ class VideoSearch:
             tuned = [self._prepared(offered.tuned([*results][n]), STOCK) for n in spaced]
             self._measure(CAUSES, "encoder", "test", lambda: {"encoder": tuned})
         if SHRINK in procedures:
+            own = Curve.through([self.found[point] for point in self.best])
+            top, *_, bottom = (own.rate_at(self.curve.score_at(level)) for level in self.levels)
+            self.budgets = (
+                np.linspace(max(top, bottom + 1), bottom, _BUDGETS) - _EXPECTED_GAIN[SHRINK]
+            )
             self._round(SHRINK, "background", offered.backgrounds, again=True)
-            self._round(SHRINK, "scale", offered.scales)
+            self._round(SHRINK, "scale", lambda p: offered.scales(p) + offered.next_frame_rates(p))
             self._validate(SHRINK, lambda: self._front(SHRINK))
 
     def foresee(self, procedures: set[str]) -> list[Job | Step]:
@@ -166,7 +173,7 @@ class VideoSearch:
         together: bool = False,
     ) -> None:
         """`again` also moves the best to the budgets. `together` makes one choice for all."""
-        budgets = self._budgets(procedure)
+        budgets = self.budgets
 
         def candidates() -> dict[str, Points]:
             wanted = [
@@ -175,8 +182,8 @@ class VideoSearch:
                 for point in [best] * again
                 + self.offered.possible(p for p in others(best) if p != best)
             ]
-            rates = [(point, 2 ** budgets[place]) for place, point in wanted]
-            points = self.offered.near(rates, reach=again)
+            rates = [(point, 2 ** float(budgets[place])) for place, point in wanted]
+            points = self.offered.near(rates, reach=again or procedure == SHRINK)
             groups: dict[str, Points] = {str(place): [] for place in range(len(budgets))}
             for (place, _), point in zip(wanted, points, strict=True):
                 groups[str(place)].append(point)
@@ -198,7 +205,9 @@ class VideoSearch:
         """A safe point, and then each rate with the settings of the nearest budget."""
         winners = {point: self.found[point] for point in self.best}
         own, limit = Curve.through([*winners.values()]), self.planner.options.max_drop
-        rates = list(np.linspace(own.rates[-1] + 0.8, own.rates[0] - 0.4, _FRONT))
+        rates = list(
+            np.linspace(own.rate_at(self.curve.scores[-1]) + 0.8, own.rates[0] - 0.4, _FRONT)
+        )
         if limit:  # The bound on the test footage takes about half of the limit.
             crossing = own.rate_at(self.pristine - limit / 2)
             near = [crossing + math.log2(share) for share in _NEAR_THE_LIMIT]
@@ -209,9 +218,6 @@ class VideoSearch:
         ]
         points = [self.safest, *self.offered.near(wanted, reach=True)]
         return list(dict.fromkeys(self._prepared(point, procedure) for point in points))
-
-    def _budgets(self, procedure: str) -> np.ndarray:
-        return self.levels + math.log2(_EXPECTED_SHARE[procedure])
 
     def _prepared(self, point: OperatingPoint, procedure: str) -> OperatingPoint:
         return self.offered.with_preset(point, real_time=procedure == SHRINK)
