@@ -122,8 +122,8 @@ def test_the_codec_and_feature_stream_examples():
 def test_the_sender_and_receiver_example(defects, trained, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     vcm("study sweep --qualities 90 --out study --data", defects, "--weights", trained).succeeded()
-    vcm("export study --quality 90 --out my-bundle").succeeded()
-    Path("new-images").mkdir()
-    Image.open(defects / "stain/stain_0.png").save("new-images/Cr_1.bmp")
+    vcm("export study --quality 90 --out bundle").succeeded()
+    Path("new-frames").mkdir()
+    Image.open(defects / "stain/stain_0.png").save("new-frames/Cr_1.bmp")
     exec(example("docs/deploy.md", "Receiver("), {})
     assert capsys.readouterr().out == "stain\n"

@@ -54,7 +54,7 @@ def load_codec(source: str | type[Codec]) -> str:
 
 def declare_codec(name: str, facts: own.OwnCodec) -> None:
     """Makes a study's record of a user's codec known, unless the codec itself is."""
-    if getattr(_own.get(name), "is_absent", True):
+    if name not in _own or hasattr(_own[name], "is_absent"):
         _own[name] = facts.stand_in(name)
 
 

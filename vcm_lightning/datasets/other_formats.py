@@ -18,7 +18,7 @@ _UNREAD = (
     ("Supervisely's JSON", ".json", r'"classTitle"\s*:'),
     ("CVAT's XML for video", ".xml", r"<mode>interpolation</mode>|<track\s"),
     ("KITTI's text", ".txt", r"(?m)^[A-Za-z]\w* [\d.-]+ -?\d( [\d.-]+){12}"),
-    ("MOT's text", ".txt", r"\A\d+,-?\d+(,[\d.-]+){5,8}\s"),
+    ("MOT's text for video (give --fps)", ".txt", r"\A\d+,-?\d+(,[\d.-]+){5,8}\s"),
     ("TensorFlow's CSV", ".csv", r"(?i)filename,width,height,class,xmin"),
 )
 
