@@ -61,7 +61,7 @@ def test_a_study_says_how_it_splits_and_what_the_classes_are(defects, tmp_path, 
     told = vcm(f"study {study} --network cnn3 --dry_run --data", defects, "--out", tmp_path).err
     assert told.startswith("45 train, 6 val, 13 test images in 4 classes")
     assert "Classes: crazing, pitting, scratch, stain." in told and words in told
-    assert "too few to vouch for a loss of at most 1 percentage point" in told
+    assert "too few to show a loss of at most 1 percentage point" in told
 
 
 def test_weights_are_tested_on_the_split_that_they_were_trained_on(defects, tmp_path):

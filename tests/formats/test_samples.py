@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.formats.write_sample import MAPS, RAMP, coder
+from tests.formats.write_sample import MAPS, RAMP, RED, coder
 from tests.support import results, vcm
 from vcm_lightning.codecs import CODECS, create_codec
 
 
-@pytest.fixture(params=["0.2.0", "0.3.0", "0.4.0"])
+@pytest.fixture(params=["0.2.0", "0.3.0", "0.4.0", "0.5.0"])
 def inside_the_sample(request, tmp_path, monkeypatch):
     shutil.unpack_archive(Path(__file__).with_name(f"{request.param}.zip"), tmp_path)
     monkeypatch.chdir(tmp_path)
@@ -64,3 +64,16 @@ def test_the_other_studies_give_their_results_and_their_whole_page(tmp_path, nam
         assert now == then
     page = (study / "report.html").read_text("utf-8")
     assert [part for part in parts if part in page] == parts
+
+
+def test_a_video_study_gives_its_results_and_its_stream_the_same_answers(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("0.5.0-video.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    rows = results(Path("study"))
+    vcm("report study").succeeded()
+    assert results(Path("study")) == rows
+    vcm("export study --procedure shrink --out again").succeeded()
+    answers = [json.loads(line) for line in Path("answers.jsonl").read_text().splitlines()]
+    for bundle in ("bundle", "again"):
+        assert vcm(f"decode {bundle} sent --predictor {RED}").lines() == answers
+    assert len(answers) == 200

@@ -1,7 +1,7 @@
 """Writes one file of each stored format, as this version does. Run it when a format changes.
 
 python -m tests.formats.write_sample STUDY [OPTIONS]
-python -m tests.formats.write_sample results
+python -m tests.formats.write_sample results|video
 """
 
 import shutil
@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from tests.detection_support import write_shapes
+from tests.video.support import film
 from vcm_lightning import __version__
 from vcm_lightning.cli.main import main
 from vcm_lightning.codecs import CODECS, Uniform, Vvc
@@ -20,6 +21,7 @@ from vcm_lightning.datasets.synthetic import write_defects
 from vcm_lightning.features import FeatureCoder
 
 RAMP = np.add.outer(np.arange(21), np.arange(27)).astype(np.uint8)[..., None] * np.uint8([5, 3, 1])
+RED = "tests.video.support.Red"
 MAPS = np.linspace(-1, 3, 4 * 5 * 6, dtype=np.float32).reshape(4, 5, 6)
 
 
@@ -65,18 +67,37 @@ def write_results():
     tidy("*.ckpt", "test.png", "strip.png")
 
 
+def write_video():
+    clip = str(film(Path("data/yard.mp4"), 200, labels=True))
+    study = "study shrink --data data --out sample/study --keyframe_every 3 --max_drop 25"
+    assert not main([*study.split(), "--predictor", RED])
+    assert not main(["export", "sample/study", "--procedure", "shrink", "--out", "sample/bundle"])
+    assert not main(["encode", "sample/bundle", clip, "--out", "sample/sent"])
+    with chdir("sample"), Path("answers.jsonl").open("w") as file, redirect_stdout(file):
+        assert not main(["decode", "bundle", "sent", "--predictor", RED])
+    tidy("*.png")
+
+
 def tidy(*more):
     """Removes what is rebuilt, and what names this machine's folders."""
     for manifest in Path("sample").glob("*/study.json"):
-        for pattern in ("events.*", "*.yaml", ".lock", "report.html", *more):
+        for pattern in (
+            "events.*",
+            "*.yaml",
+            ".lock",
+            "report.html",
+            "figures/*",
+            "tables/*",
+            *more,
+        ):
             for path in list(manifest.parent.rglob(pattern)):
                 path.unlink()
         manifest.write_text(manifest.read_text().replace(str(Path("data").absolute()), "data"))
 
 
 if __name__ == "__main__":
-    only_results = sys.argv[1:] == ["results"]
-    target = Path(__file__).absolute().with_name(__version__ + "-results" * only_results)
+    special = {"results": write_results, "video": write_video}.get(sys.argv[1])
+    target = Path(__file__).absolute().with_name(__version__ + f"-{sys.argv[1]}" * bool(special))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        write_results() if only_results else write(*sys.argv[1:])
+        special() if special else write(*sys.argv[1:])
         shutil.make_archive(str(target), "zip", "sample")

@@ -118,6 +118,19 @@ def test_the_filter_saves_bits_even_when_the_exposure_changes():
     assert calm < 0.7 * plain
 
 
+@given(
+    st.integers(1, 9),
+    st.integers(1, 4),
+    st.booleans(),
+    st.sampled_from([None, 0.01]),
+    st.floats(0.1, 1),
+)
+def test_every_frame_that_is_due_arrives_at_the_sources_size(count, step, denoise, blur, scale):
+    sender = pipeline(scale=scale, step=step, denoise=denoise, blur=blur)
+    received = sender.decode(coded(sender, (frame[:95, :127] for frame in scene(count))))
+    assert [frame.shape for frame in received] == [(95, 127, 3)] * -(-count // step)
+
+
 def test_the_sizes_of_the_frames_add_up_to_less_than_the_file():
     sizes = pipeline(step=3).write(from_arrays(scene(31), FPS), file := BytesIO())
     assert len(sizes) == 11 and sizes[0] == 0 and 0 < sum(sizes) < len(file.getvalue())

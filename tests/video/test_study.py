@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from tests.support import results, summary, vcm
+from tests.test_docs import example
 from tests.video.support import Red, corner, ffmpeg, film, played, run_recipe, scene
 from vcm_lightning.deploy import Receiver, Sender
 
@@ -103,6 +104,12 @@ def test_the_two_ends_take_frames_as_they_come(folder):
     for number, boxes in zip(range(40), answers, strict=False):
         assert len(taken) - 1 - number <= 10
         assert number < 6 or boxes[0]["box"][:2] == pytest.approx(corner(number), abs=4)
+
+
+def test_the_manuals_example(folder, capsys):
+    code = example("docs/video.md", "Sender(").replace('"bundle"', repr(str(folder / "stock")))
+    exec(code, {"camera": scene(9), "model": Red()})
+    assert capsys.readouterr().out.count("person") >= 9
 
 
 def test_an_ordinary_stream_with_every_frame_is_received(folder, tmp_path):

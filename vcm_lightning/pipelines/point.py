@@ -82,8 +82,8 @@ class OperatingPoint(Struct, frozen=True, dict=True, forbid_unknown_fields=True)
             "compact": self.settings.get("compact"),
             f"preset {self.settings.get('preset')}": self.video
             and self.settings.get("preset") != given.get("preset"),
-            "no psy": self.settings.get("psy") is False,
-            "even": self.settings.get("even"),
+            "no tuning for the eye": self.settings.get("psy") is False,
+            "favouring motion": self.settings.get("even"),
         }
         video = self.video.changes() if self.video else []
         return [name for name, applies in named.items() if applies] + video

@@ -12,7 +12,7 @@ from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.results.bd_rates import SEEDS_FOR_NOISE, BdRate
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.curve_file import Points
-from vcm_lightning.results.wording import duration, plain_name
+from vcm_lightning.results.wording import capitalised, duration, plain_name
 
 Means = dict[OperatingPoint, tuple[float, float, float]]
 """For each point: the rate, the rate without parameter sets, and the accuracy in percent."""
@@ -48,11 +48,13 @@ def rate_section(comparison: Comparison, added: dict[str, Points]) -> Section:
             ]
             rows += sizes * (sizes != last)  # Procedures that code images share their rates.
             scores = (_figure(means[entry].get(point), _SCORE, 2) for point in points)
-            rows.append([plain_name(entry.procedure), *scores])
+            name = plain_name(entry.procedure) if len(ours) > 1 else f"{capitalised(title)} (%)"
+            rows.append([name, *scores])
             last = sizes
         if rows:
-            header = [codec, *(point.setting for point in points)]
-            section.tables.append(Table(f"{codec}, with {title} in percent", header, rows))
+            corner = f"{codec}: {title} (%)" if len(ours) > 1 else codec
+            header = [corner, *(point.setting for point in points)]
+            section.tables.append(Table(codec if len(study.codecs) > 1 else "", header, rows))
     return section
 
 

@@ -140,7 +140,7 @@ class Advisor:
         if result.point.codec and self.max_drop is None and (limit or 0) > USUAL_DROP:
             sentences.append(
                 f"No setting can be shown to stay within {in_points(USUAL_DROP)}, so the limit is "
-                f"{limit:g}: what these images can vouch for at the safest setting."
+                f"{limit:g}: the least that the test data can show for any setting."
             )
         if self.meter(result) is None or self.meter(self.reference) is None:
             sentences.append(f"Measured in {self.study.settings.precision}.")

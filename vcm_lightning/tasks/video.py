@@ -5,7 +5,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import batched
+from itertools import batched, islice
 from typing import Any
 
 import numpy as np
@@ -50,7 +50,8 @@ class Video(Task):
         frames = data.frames_of(batch.part)
         if not batch.point.codec:
             self._pristine = []
-        for place, (index, answer) in enumerate(zip(frames, self.follow(batch), strict=False)):
+        answers = islice(self.follow(batch), len(frames))
+        for place, (index, answer) in enumerate(zip(frames, answers, strict=True)):
             if data.unlabelled and not batch.point.codec:
                 self._pristine.append(_packed(answer))
             pristine = _unpacked(*self._pristine[place]) if data.unlabelled else None

@@ -173,7 +173,7 @@ def _source(network: str) -> str:
 def _as_ours(processor: Any) -> Fields | None:
     """The usual steps, if they give the processor's pixels. The sender can then do the crop."""
     noise = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)
-    probe = resize(noise, (640, 480))
+    probe = resize(noise, (640, 480)).copy()  # torch warns of an array that is read-only.
     theirs = processor([probe], return_tensors="pt").pixel_values[0].permute(1, 2, 0).numpy()
     side, kernel = len(theirs), _KERNELS.get(getattr(processor, "resample", 0))
     mean, std = (getattr(processor, name, ()) or () for name in ("image_mean", "image_std"))

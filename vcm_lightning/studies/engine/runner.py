@@ -73,8 +73,8 @@ def _shortage_of_images(setup: Setup) -> Iterator[str]:
         least = rounded_up(min(100, 100 * margin(unseen, len(np.unique(blocks)))))
     if least > limit:
         yield (
-            f"The {len(images):,} test images are too few to vouch for a loss of at most "
-            f"{in_points(limit)}. The least that they can vouch for is {least:g}."
+            f"The {len(images):,} test images are too few to show a loss of at most "
+            f"{in_points(limit)}. The smallest limit that they can show is {least:g}."
         )
 
 

@@ -42,9 +42,10 @@ class Worker:
                 continue
             run, trained = job.run, job.epochs * len(splits["train"])
             passes = job.epochs + len(run.points) * bool(run.listed)
-            steps.append(
-                Step(run.folder, run.codec, trained, job.share * passes * len(splits["val"]))
-            )
+            if job.fit is not None or self.has_validation:
+                steps.append(
+                    Step(run.folder, run.codec, trained, job.share * passes * len(splits["val"]))
+                )
             if run.listed:
                 measured = job.share * len(run.points) * len(splits["test"])
                 tests[testing_key(run)] = Step(testing_key(run), run.codec, 0, measured)

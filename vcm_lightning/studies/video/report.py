@@ -41,9 +41,7 @@ class VideoReport(Report):
             yield Section("Where the gain comes from", [note], [table])
         legend = (
             "The plain encoder sends every frame, the tuned one is what one ffmpeg command can do, "
-            "and our own sender adds a filter. "
-            '"No psy" turns off the encoder\'s tuning for the human eye, and "even" spends less on '
-            "key frames and on what stays still. The delay is the longest that an answer waits for "
+            "and our own sender adds a filter. The delay is the longest that an answer waits for "
             "later frames."
         )
         yield Section(
