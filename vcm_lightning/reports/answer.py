@@ -96,7 +96,7 @@ def _plot(comparison: Comparison, advisor: Advisor) -> Picture:
         return float(size), 100 * float(outcome.score(metric))
 
     unit = "Rate (kbit/s)" if advisor.study.manifest.data.video else "Bytes an image"
-    caption = "What each setting costs and keeps, on the test data"
+    caption = "What each setting costs and keeps, on test data. The advice allows for its noise"
     with plot(pictures, caption, unit, f"{TITLES[metric]} (%)") as axes:
         for series, entry in enumerate(comparison.entries):
             seeds = defaultdict(list)

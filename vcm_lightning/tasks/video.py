@@ -5,11 +5,13 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import batched, islice
+from itertools import batched, islice, starmap
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from vcm_lightning.datamodules.loaders import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
@@ -22,11 +24,17 @@ from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.over_time import every_frame
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.predictors.spec import ONNX_NETWORK, TaskName
+from vcm_lightning.system.files import exists, read_record, write_record
 from vcm_lightning.system.hardware import cores_each, read_ahead
 from vcm_lightning.tasks.base import Task
 from vcm_lightning.video.settings import VideoSettings
 
-_MOST_FRAMES_AT_ONCE = 32
+_MOST_FRAMES_AT_ONCE, _FORMAT_VERSION = 32, 1
+_Packed = tuple[bytes, str, tuple[int, ...]]
+
+
+class _Kept(Struct):
+    answers: list[_Packed]
 
 
 class Video(Task):
@@ -34,26 +42,30 @@ class Video(Task):
 
     Args:
         task: What the model does.
+        kept_answers: A study's folder for the pristine answers, which all of its runs share.
     """
 
     data: VideoData
 
-    def __init__(self, task: TaskName = "detection", **kwargs: Any) -> None:
+    def __init__(
+        self, task: TaskName = "detection", kept_answers: str | None = None, **kwargs: Any
+    ) -> None:
         self.task = task  # type: ignore[misc]
         super().__init__(**kwargs)
         self._found: dict[OperatingPoint, list[tuple[NDArray, ...]]] = defaultdict(list)
-        self._pristine: list[Any] = []
+        self.kept_answers = kept_answers
+        self._pristine: list[_Packed] = []
 
     def validation_step(self, batch: Stream) -> None:  # type: ignore[override]
         data, judge, rows = self.data.catalogue, self._judge(), []
         near = np.zeros(2, np.int64)
         frames = data.frames_of(batch.part)
-        if not batch.point.codec:
-            self._pristine = []
-        answers = islice(self.follow(batch), len(frames))
+        if data.unlabelled and not batch.point.codec:
+            self._pristine = self._reference_for(batch)
+            answers: Iterable[NDArray] = starmap(_unpacked, self._pristine)
+        else:
+            answers = islice(self.follow(batch), len(frames))
         for place, (index, answer) in enumerate(zip(frames, answers, strict=True)):
-            if data.unlabelled and not batch.point.codec:
-                self._pristine.append(_packed(answer))
             pristine = _unpacked(*self._pristine[place]) if data.unlabelled else None
             rows.append(judge.rows(index, data.sizes[index], answer, pristine))
             if pristine is not None and self.task == "detection":
@@ -94,16 +106,26 @@ class Video(Task):
             outcomes.append(replace(outcome, loss=1 - matched / boxes) if boxes else outcome)
         return outcomes
 
+    def _reference_for(self, stream: Stream) -> list[_Packed]:
+        name = "-".join(map(str, [*stream.part, self.trainer.precision]))
+        path = self.kept_answers and Path(self.kept_answers, f"{name}.json")
+        if path and exists(path):
+            return read_record(path, _Kept, _FORMAT_VERSION, lambda same: same, 10_000).answers
+        answers = list(map(_packed, self.follow(stream)))
+        if path:
+            write_record(path, _Kept(answers), _FORMAT_VERSION)
+        return answers
+
     def _judge(self) -> Judge:
         data = self.data.catalogue
         return Judge(data, self.model.spec, self.threshold, labels=not data.unlabelled)
 
 
-def _packed(answer: NDArray) -> tuple[bytes, np.dtype, tuple[int, ...]]:
+def _packed(answer: NDArray) -> _Packed:
     """The masks of a long clip would not fit in memory as they are."""
     answer = answer.astype(np.int16) if answer.ndim == 2 and answer.dtype.kind == "i" else answer
-    return zlib.compress(answer.tobytes(), 1), answer.dtype, answer.shape
+    return zlib.compress(answer.tobytes(), 1), answer.dtype.str, answer.shape
 
 
-def _unpacked(content: bytes, dtype: np.dtype, shape: tuple[int, ...]) -> NDArray:
+def _unpacked(content: bytes, dtype: str, shape: tuple[int, ...]) -> NDArray:
     return np.frombuffer(zlib.decompress(content), dtype).reshape(shape)

@@ -133,6 +133,8 @@ class Steps:
         model = {"weights": str(self.folder.absolute() / weights) if weights else None}
         if self.manifest.settings.reference == "pristine" and weights != self.manifest.start:
             model["teacher"] = str(self.folder.absolute() / str(self.manifest.start))
+        if self.manifest.data.video:
+            model["kept_answers"] = str(self.folder.absolute() / "runs" / "reference")
         quiet = arguments(enable_progress_bar=sys.stderr.isatty())
         own = {"model": run.model, "seed_everything": run.seed}
         return merged(
