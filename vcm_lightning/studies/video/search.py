@@ -67,7 +67,8 @@ class VideoSearch:
             self._score(anchor[PRISTINE]),
         )
         self.levels = np.linspace(*self._range(self.curve), _BUDGETS)
-        good = (p for p in results if results[p][1] >= self.curve.scores[-1] - _RANGE[0] / 2)
+        safe = min(self.curve.scores[-1] - _RANGE[0] / 2, self.pristine + 2 * _RANGE[0])
+        good = (point for point in results if results[point][1] >= safe)
         self.safest = self.offered.tuned(min(good, key=results.__getitem__))
         self.budgets = self.levels - _EXPECTED_GAIN[STOCK]
         self.best = [
@@ -177,7 +178,7 @@ class VideoSearch:
 
         def candidates() -> dict[str, Points]:
             wanted = [
-                (place, self._prepared(point, procedure))
+                (place, self.offered.with_preset(point, procedure == SHRINK, quick=True))
                 for place, best in enumerate(self.best)
                 for point in [best] * again
                 + self.offered.possible(p for p in others(best) if p != best)
