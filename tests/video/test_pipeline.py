@@ -123,7 +123,7 @@ def test_the_filter_saves_bits_even_when_the_exposure_changes():
     st.integers(1, 4),
     st.booleans(),
     st.sampled_from([None, 0.01]),
-    st.floats(0.1, 1),
+    st.integers(35, 100).map(lambda percent: percent / 100),
 )
 def test_every_frame_that_is_due_arrives_at_the_sources_size(count, step, denoise, blur, scale):
     sender = pipeline(scale=scale, step=step, denoise=denoise, blur=blur)

@@ -86,7 +86,7 @@ class _X26x(VideoEncoder):
         return self.delay(limits) < self.delay(limits._replace(delay=None))
 
     def describe(self) -> str:
-        return f"{library_version(self.intra)}, preset {self.preset}"
+        return library_version(self.intra)
 
 
 class X264(_X26x):
@@ -156,7 +156,7 @@ class SvtAv1(VideoEncoder):
         import av
 
         os.environ.setdefault("SVT_LOG", "1")  # Errors only.
-        return f"SVT-AV1 (PyAV {av.__version__}), preset {self.preset}"
+        return f"SVT-AV1 (PyAV {av.__version__})"
 
 
 class VvencVideo(VideoEncoder):
@@ -192,4 +192,4 @@ class VvencVideo(VideoEncoder):
         return self._DELAY
 
     def describe(self) -> str:
-        return f"{vvenc.describe(vvenc.find_ffmpeg())}, preset {self.preset}"
+        return vvenc.describe(vvenc.find_ffmpeg())

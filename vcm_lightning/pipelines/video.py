@@ -16,7 +16,7 @@ from vcm_lightning.imaging.images import Pixels, Received, Size
 from vcm_lightning.pipelines.base import Pipeline
 from vcm_lightning.pipelines.point import OperatingPoint
 from vcm_lightning.video import coding
-from vcm_lightning.video.clips import LEAST_SIDE, Clip, as_rgb, read_video
+from vcm_lightning.video.clips import Clip, as_rgb, read_video
 from vcm_lightning.video.filters import filtered
 from vcm_lightning.video.settings import DENOISER, VideoSettings
 
@@ -47,7 +47,7 @@ class Note(NamedTuple):
 
 def even_size(size: Size, scale: float) -> Size:
     """4:2:0 has no odd sides."""
-    width, height = (max(LEAST_SIDE, 2 * int(side * scale / 2 + 0.5)) for side in size)
+    width, height = (2 * int(side * scale / 2 + 0.5) for side in size)
     return width, height
 
 
@@ -64,12 +64,10 @@ class VideoPipeline(Pipeline[Clip, Iterator[Pixels]]):
 
     def filters(self) -> list[str]:
         """All that happens before the encoder, but for our own filter."""
-        width, height = (
-            f"max({LEAST_SIDE},2*floor({side}*{self.point.scale:g}/2+0.5))" for side in ("iw", "ih")
-        )
+        width, height = (f"2*floor({side}*{self.point.scale:g}/2+0.5)" for side in ("iw", "ih"))
         return [
             *[f"framestep={self.video.step}"] * (self.video.step > 1),
-            f"scale='{width}':'{height}':out_range=tv",
+            f"scale={width}:{height}:out_range=tv",
             "format=yuv420p",
             *["hue=s=0"] * self.point.grey,
             *[DENOISER] * self.video.denoise,

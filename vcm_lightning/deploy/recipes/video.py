@@ -36,7 +36,10 @@ class VideoRecipe(Recipe):
             "Mean bitrate": kbps(mean) if isinstance(mean, float) else "unknown",
             "Max. bitrate": kbps(video.max_kbps) if video.max_kbps else "none",
             "I-frame interval (GOP)": f"{interval} frames, or {interval / fps:.3g} s",
-            "Low latency": f"at most {self.encoder.delay(self.limits)} frames of delay",
+            "Encoder preset": self.encoder.preset,
+            "Low latency": "off"
+            if self.limits.delay is None
+            else f"at most {self.encoder.delay(self.limits)} frames of delay",
             "Colour": "black and white" if sender.grey else "on",
             "3D noise reduction": "on" if video.denoise else "off",
             "Tuning for the eye (psy, AQ)": "on" if self.encoder.psy else "off",
@@ -66,6 +69,7 @@ class VideoRecipe(Recipe):
         if isinstance(encoder, X264):  # Else it aims for a bitrate of its own.
             coder += [
                 "pass=qual",
+                f"quantizer={min(self.sender.quality, 50)}",
                 "vbv-buf-capacity=0",
                 *["threads=1"] * (limits.delay is not None),
             ]
