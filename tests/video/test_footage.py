@@ -59,7 +59,10 @@ def test_mot_counts_from_one_and_sets_its_distractors_aside(tmp_path):
     assert read_mot(path, 1, SIZE)[0].difficult.tolist() == [False]
 
 
-@pytest.mark.parametrize("line", ["0,1,1,1,5,5", "4,1,1,1,5,5", "1,1,1,1,5", "1,1,1,1,nan,5"])
+@pytest.mark.parametrize(
+    "line",
+    ["0,1,1,1,5,5", "4,1,1,1,5,5", "1,1,1,1,5", "1,1,1,1,nan,5", "1,1,,1,5,5,1", "1;1;1,5;1;5;5"],
+)
 def test_a_bad_line_of_mot_is_named(tmp_path, line):
     (path := tmp_path / "gt.txt").write_text(f"1,1,1,1,5,5\n{line}\n")
     with pytest.raises(VcmError, match=r"gt\.txt, line 2"):

@@ -1,7 +1,6 @@
 """The MOT challenge's `gt/gt.txt`: frame, id, left, top, width, height, counts, class, visible."""
 
 import math
-import re
 from pathlib import Path
 
 import numpy as np
@@ -26,7 +25,9 @@ def read_mot(path: Path, frames: int, size: Size) -> list[Boxes]:
     """Each frame's people. Those that the challenge does not count are difficult."""
     rows: list[list[list[float]]] = [[] for _ in range(frames)]
     for number, line in enumerate(read_text(path, _MOST_MEGABYTES).splitlines(), 1):
-        if not (cells := [cell.strip('"') for cell in re.findall(r"[^,;\s]+", line)]):
+        between = next((mark for mark in ";\t," if mark in line), None)
+        cells = [cell.strip(' "') for cell in line.rstrip(",; \t").split(between)]
+        if not any(cells):
             continue
         try:
             frame, _, left, top, width, height, *more = values = list(map(float, cells))
