@@ -39,7 +39,7 @@ def test_seeds_that_disagree_widen_the_interval_by_students_t(invent):
 )
 def test_close_procedures_get_a_winner_only_from_three_seeds(invent, seeds, factor, winner):
     runs = {(name, s): curve(f) for name, f in (("t0", 1), ("t3", factor)) for s in range(seeds)}
-    assert ("t3 needs the fewest bits" in Comparison(invent(runs, 8000)).verdict()) == winner
+    assert ("(t3) needs the fewest bits" in Comparison(invent(runs, 8000)).verdict()) == winner
 
 
 def test_a_curve_that_is_flat_within_noise_has_a_reason_instead(invent):

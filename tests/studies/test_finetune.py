@@ -164,7 +164,7 @@ def test_segmentation_goes_through_a_study_and_a_bundle(scenes, tmp_path):
     study, bundle = tmp_path / "study", tmp_path / "bundle"
     options = "--task segmentation --network deeplabv3plus_resnet18 --model.pretrained false"
     run(scenes, study, options, "--procedures [t3] --speed 2").succeeded()
-    assert "t3: the truth, then the prediction" in (study / "report.html").read_text()
+    assert "(t3): the truth, then the prediction" in (study / "report.html").read_text()
     vcm("export", study, "--procedure t3 --quality 30 --out", bundle).succeeded()
     vcm("encode", bundle, scenes / "images" / "test", "--out", tmp_path / "sent").succeeded()
     lines = vcm("decode", bundle, tmp_path / "sent", "--out", tmp_path / "masks").lines()

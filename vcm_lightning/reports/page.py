@@ -41,7 +41,7 @@ def sections_of(report: Report) -> list[Section]:
         _variants(report.study),
         _method(report.study),
     ]
-    return [section for section in sections if section and section != Section(section.title)]
+    return [section for section in sections if section]
 
 
 def render_page(report: Report, answer: Answer, sections: list[Section]) -> str:
@@ -95,7 +95,7 @@ def _classes(comparison: Comparison) -> Section | None:
     return Section("Class by class", tables=tables) if tables else None
 
 
-def _examples(report: Report) -> Section:
+def _examples(report: Report) -> Section | None:
     study, section = report.study, Section("Examples")
     evidence = study.folder / "evidence"
     if exists(evidence / "strip.png"):
@@ -123,7 +123,7 @@ def _examples(report: Report) -> Section:
             rows: list[list[str | Cell]] = [list(e.values()) for e in flips["examples"]]
             section.tables.append(Table("The files that are shown", header, rows, folded=True))
             section.pictures.append(Picture.from_png(caption, evidence / "flips.png"))
-    return section
+    return section if section.pictures or section.paragraphs else None
 
 
 def _variants(study: StudyFolder) -> Section | None:

@@ -48,7 +48,6 @@ def gather(study: StudyFolder, steps: Steps) -> None:
             _pictures(task, data.stream(point, part), places, title, fps)
             for title, point in (("source", PRISTINE), ("received", result.point))
         ]
-    write_bytes(study.folder / STRETCH_PICTURE, image_file(grid(rows)))
     clip, start, _ = data.catalogue.timeline[frames[0]]
     facts = {
         "procedure": result.procedure,
@@ -59,6 +58,7 @@ def gather(study: StudyFolder, steps: Steps) -> None:
         "speed": _speed(data.catalogue, result, part),
     }
     write_json(study.folder / STRETCH, {"format_version": EVIDENCE_VERSION} | facts)
+    write_bytes(study.folder / STRETCH_PICTURE, image_file(grid(rows)))
 
 
 def _worst(study: StudyFolder, result: Result, reference: Result) -> tuple[np.ndarray, list[float]]:

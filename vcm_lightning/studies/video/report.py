@@ -96,7 +96,7 @@ class VideoReport(Report):
         return Table(self.name(entry), [*header, "Setting", "Its id"], rows)
 
     def example(self) -> Picture | None:
-        if not exists(self.study.folder / STRETCH):
+        if not exists(self.study.folder / STRETCH_PICTURE):
             return None
         facts = read_json(self.study.folder / STRETCH, EVIDENCE_VERSION)
         (start, end), (pristine, coded) = facts["seconds"], facts["scores"]
