@@ -30,7 +30,7 @@ def coder(codec):
 
 
 def write(study, *options):
-    write_defects(Path("data"), per_class=16, side=48, strength=4)
+    write_defects(Path("data"), per_class=40, side=48, strength=4)
     quick = "--network cnn3 --epochs 20 --batch_size 8 --qualities [30,5] --max_drop 50"
     places = "--data data --out sample/study --trainer.precision 32-true"
     assert not main(["study", study, *f"{quick} {places}".split(), *options])

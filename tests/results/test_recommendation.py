@@ -31,9 +31,7 @@ def test_the_promise_is_kept_nine_times_in_ten(case):
 def test_it_quotes_the_test_images(invent):
     tuned = {30: 0.99, 20: (0.98, 0.989), 10: (0.97, 0.95)}
     said = advice(invent({("baseline", 0): BASELINE, ("t3", 0): tuned}))
-    assert said.startswith(
-        "Use jpeg at Q 20 with the model trained on compressed images (t3), for grey"
-    )
+    assert said.startswith("Use jpeg at Q 20 with your model as it is, for grey")
     assert "top-1 accuracy is 98.9% (95% interval 98." in said
     assert "200 bytes on average and 200 at the 95th percentile, 80.0% less" in said
     assert "rust: its recall falls from 98.0% to 97.8%" in said

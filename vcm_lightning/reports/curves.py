@@ -39,22 +39,21 @@ def rate_section(comparison: Comparison, added: dict[str, Points]) -> Section:
     for codec in study.codecs:
         # Searched points are described in their study's own sections.
         ours = [e for e in means if e.codec == codec and not comparison.results(e)[0].run.searched]
-        points, rows = [PRISTINE, *study.manifest.points(codec)], list[list[str | Cell]]()
-        last: list[list[str | Cell]] = []
+        points, named = [PRISTINE, *study.manifest.points(codec)], len(study.procedures) > 1
+        rows: list[list[str | Cell]] = []
         for entry in ours:
-            sizes: list[list[str | Cell]] = [
-                [name, "", *(_figure(means[entry].get(p), column, 4) for p in points[1:])]
-                for name, column in rates.items()
+            name = plain_name(entry.procedure) if named else f"{capitalised(title)} (%)"
+            rows.append([name, *(_figure(means[entry].get(p), _SCORE, 2) for p in points)])
+            rows += [
+                [unit, "", *(_figure(means[entry].get(p), column, 4) for p in points[1:])]
+                for unit, column in rates.items()
             ]
-            rows += sizes * (sizes != last)  # Procedures that code images share their rates.
-            scores = (_figure(means[entry].get(point), _SCORE, 2) for point in points)
-            name = plain_name(entry.procedure) if len(ours) > 1 else f"{capitalised(title)} (%)"
-            rows.append([name, *scores])
-            last = sizes
+        sizes = [row for row in rows if row[0] in rates]
+        if len({tuple(row) for row in sizes}) == len(rates):  # Procedures on images share them.
+            rows = sizes[: len(rates)] + [row for row in rows if row not in sizes]
         if rows:
-            corner = f"{codec}: {title} (%)" if len(ours) > 1 else codec
-            header = [corner, *(point.setting for point in points)]
-            section.tables.append(Table(codec if len(study.codecs) > 1 else "", header, rows))
+            header = [f"{codec}: {title} (%)" if named else codec, *(p.setting for p in points)]
+            section.tables.append(Table(codec * (len(study.codecs) > 1), header, rows))
     return section
 
 
@@ -115,8 +114,8 @@ def bd_rate_section(comparison: Comparison, added: dict[str, Points]) -> Section
     if verdict := comparison.verdict():
         section.paragraphs.insert(0, verdict)
     section.paragraphs.extend(
-        f"{entry.procedure} against {comparison.rivals[entry.procedure]}, without parameter sets: "
-        + bd_rate_cell(change).text
+        f"{plain_name(entry.procedure)} against {plain_name(comparison.rivals[entry.procedure])}, "
+        "without parameter sets: " + bd_rate_cell(change).text
         for entry in comparison.entries
         if (change := comparison.against_rival(entry))
     )
@@ -140,8 +139,8 @@ def bd_rate_section(comparison: Comparison, added: dict[str, Points]) -> Section
         seeds = len({result.run.seed for result in results})
         sizes = comparison.sizes_compared(comparison.anchor, entry)
         figures = [
-            "anchor" if entry == comparison.anchor else bd_rate_cell(s[entry], sizes)
-            for s in bd_rates.values()
+            "anchor" if entry == comparison.anchor else bd_rate_cell(s[entry], None if n else sizes)
+            for n, s in enumerate(bd_rates.values())
         ]
         rows.append([comparison.name(entry), *figures])
         if trained:
@@ -200,7 +199,7 @@ def _against_the_anchor(comparison: Comparison, curve: Points) -> Cell:
 def bd_rate_cell(change: BdRate, sizes: str | None = None) -> Cell:
     """`sizes` stand in where there is no BD-rate."""
     if change.percent is None or change.interval is None:
-        reason = "accuracy hardly changes" if "flat" in str(change.reason) else change.reason
+        reason = "a curve is flat" if "flat" in str(change.reason) else change.reason
         instead = f" Compare the sizes: {sizes}." if sizes else ""
         return Cell(f"No BD-rate, as {reason}.{instead}", prose=True)
     low, high = change.interval

@@ -141,8 +141,12 @@ def too_little_to_compare(pristine: Outcome, limit: float = 0) -> str | None:
 
 def _model(study: StudyFolder, result: Result) -> str:
     run = result.run
-    if run.weights == study.manifest.start and not result.is_split:
-        return "your model as it is"
+    if run.weights == study.manifest.start:
+        return (
+            f"your model, split in two ({result.procedure})"
+            if result.is_split
+            else "your model as it is"
+        )
     images = "pristine" if "/pristine/" in str(run.weights) else "compressed"
     if run.train_quality is not None:
         trained = f"at {OperatingPoint(run.codec, run.train_quality).setting}"
