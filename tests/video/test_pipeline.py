@@ -12,6 +12,7 @@ from tests.video.support import FPS, SIZE, Red, corner, played, scene
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.over_time import every_frame
 from vcm_lightning.pipelines import OperatingPoint, VideoPipeline
+from vcm_lightning.video.background import has_background
 from vcm_lightning.video.clips import from_arrays
 from vcm_lightning.video.coding import decoded
 from vcm_lightning.video.settings import VideoSettings
@@ -129,6 +130,12 @@ def test_every_frame_that_is_due_arrives_at_the_sources_size(count, step, denois
     sender = pipeline(scale=scale, step=step, denoise=denoise, blur=blur)
     received = sender.decode(coded(sender, (frame[:95, :127] for frame in scene(count))))
     assert [frame.shape for frame in received] == [(95, 127, 3)] * -(-count // step)
+
+
+def test_a_panning_camera_has_no_background():
+    panned = (np.roll(frame, 3 * number, axis=1) for number, frame in enumerate(scene(20)))
+    assert has_background([from_arrays(scene(20), FPS)])
+    assert not has_background([from_arrays(panned, FPS)])
 
 
 def test_the_sizes_of_the_frames_add_up_to_less_than_the_file():

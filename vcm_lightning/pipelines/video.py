@@ -7,8 +7,6 @@ from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
-import numpy as np
-
 from vcm_lightning.codecs import create_video_encoder
 from vcm_lightning.codecs.inter import VideoEncoder
 from vcm_lightning.errors import VcmError
@@ -16,7 +14,7 @@ from vcm_lightning.imaging.images import Pixels, Received, Size
 from vcm_lightning.pipelines.base import Pipeline
 from vcm_lightning.pipelines.point import OperatingPoint
 from vcm_lightning.video import coding
-from vcm_lightning.video.clips import Clip, as_rgb, read_video
+from vcm_lightning.video.clips import Clip, as_rgb, planes_of, read_video
 from vcm_lightning.video.filters import filtered
 from vcm_lightning.video.settings import DENOISER, VideoSettings
 
@@ -127,10 +125,7 @@ def _calmed(frames: Iterator[VideoFrame], blur: float, fps: float) -> Iterator[V
     for frame in frames:
         calm = calm or BackgroundFilter(blur * frame.width, fps)
         frame.make_writable()
-        planes = [
-            np.frombuffer(plane, np.uint8).reshape(plane.height, -1)[:, : plane.width]
-            for plane in frame.planes
-        ]
+        planes = planes_of(frame)
         for plane, values in zip(planes, calm(planes), strict=True):
             plane[:] = values
         yield frame

@@ -3,9 +3,14 @@
 It needs no later frames. Time alone never makes anything background, so someone who stops stays.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
+
+from vcm_lightning.video.clips import Clip, planes_of
+from vcm_lightning.video.filters import filtered
 
 Planes = list[NDArray[np.uint8]]
 """Of an 8-bit 4:2:0 frame."""
@@ -14,6 +19,7 @@ _MARGIN = 1  # In pixels of the chroma planes, on which all is decided.
 _SECONDS_TO_FOLLOW_THE_LIGHT = 3
 _GHOST_RATIO = 1.8
 _SECONDS_BETWEEN_REFRESHES = 1
+_MOST_SHARP_SHARE = 0.4
 
 
 class BackgroundFilter:
@@ -28,6 +34,8 @@ class BackgroundFilter:
         self.blur, self.count = blur, 0
         self.period = max(1, round(_SECONDS_BETWEEN_REFRESHES * fps))
         self.pace = min(1, 1 / (_SECONDS_TO_FOLLOW_THE_LIGHT * fps))
+        self.sharp_share = 0.0
+        """Of the latest frame."""
         self.background: list[NDArray[np.float32]] = []
 
     def __call__(self, planes: Planes) -> Planes:
@@ -50,7 +58,7 @@ class BackgroundFilter:
         if refresh or abs(gain - 1) > 0.02:  # In between, a constant picture costs no bits.
             sigmas = self.blur, self.blur / 2, self.blur / 2
             self.calm = list(map(ndimage.gaussian_filter, self.background, sigmas, strict=True))
-        self.count += 1
+        self.count, self.sharp_share = self.count + 1, float(kept.mean())
         weights = _for_planes(ndimage.uniform_filter(kept.astype(np.float32), 3))
         return [
             (calm + weight * (plane - calm) + 0.5).clip(0, 255).astype(np.uint8)
@@ -78,3 +86,14 @@ def _halved(luma: NDArray[np.float32]) -> NDArray[np.float32]:
 
 def _for_planes(values: NDArray) -> list[NDArray]:
     return [values.repeat(2, 0).repeat(2, 1), values, values]
+
+
+def has_background(clips: Iterable[Clip]) -> bool:
+    """Whether much of the picture stays as it is, as it does not before a moving camera."""
+    shares = []
+    for clip in clips:
+        calm = BackgroundFilter(0, clip.fps)
+        for frame in filtered(clip.frames, ["scale=128:96", "format=yuv420p"]):
+            calm(planes_of(frame))
+            shares.append(calm.sharp_share)
+    return bool(np.median(shares) < _MOST_SHARP_SHARE)

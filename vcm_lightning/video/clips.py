@@ -74,6 +74,11 @@ def from_arrays(images: Iterable[NDArray], fps: float, name: object = "the video
     return Clip(_timed((frame(np.asarray(image)) for image in images), fps, name), fps)
 
 
+def planes_of(frame: VideoFrame) -> list[NDArray[np.uint8]]:
+    """Views of an 8-bit frame's planes, without the padding at the end of each line."""
+    return [np.frombuffer(p, np.uint8).reshape(p.height, -1)[:, : p.width] for p in frame.planes]
+
+
 def as_rgb(frames: Iterable[VideoFrame], size: Size | None = None) -> Iterator[NDArray]:
     """By each frame's own matrix and range."""
     import av

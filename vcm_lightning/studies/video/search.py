@@ -19,6 +19,7 @@ from vcm_lightning.studies.video.candidates import Candidates, Points, with_vide
 from vcm_lightning.studies.video.curve import Curve
 from vcm_lightning.studies.video.report import BASELINE, SHRINK, STOCK
 from vcm_lightning.system.files import exists
+from vcm_lightning.video.background import has_background
 from vcm_lightning.video.settings import VideoSettings
 
 if TYPE_CHECKING:
@@ -91,7 +92,7 @@ class VideoSearch:
             self.budgets = (
                 np.linspace(max(top, bottom + 1), bottom, _BUDGETS) - _EXPECTED_GAIN[SHRINK]
             )
-            self._round(SHRINK, "background", offered.backgrounds, again=True)
+            self._round(SHRINK, "background", self._backgrounds, again=True)
             self._round(SHRINK, "scale", lambda p: offered.scales(p) + offered.next_frame_rates(p))
             self._validate(SHRINK, lambda: self._front(SHRINK))
 
@@ -219,6 +220,14 @@ class VideoSearch:
         ]
         points = [self.safest, *self.offered.near(wanted, reach=True)]
         return list(dict.fromkeys(self._prepared(point, procedure) for point in points))
+
+    def _backgrounds(self, point: OperatingPoint) -> Points:
+        return self.offered.backgrounds(point) if self._has_background else []
+
+    @cached_property
+    def _has_background(self) -> bool:
+        """Without one, the filter could win only by chance."""
+        return has_background(map(self._data.catalogue.read, self._data.parts("val")))
 
     def _prepared(self, point: OperatingPoint, procedure: str) -> OperatingPoint:
         return self.offered.with_preset(point, real_time=procedure == SHRINK)
