@@ -207,9 +207,10 @@ class VideoSearch:
         """A safe point, and then each rate with the settings of the nearest budget."""
         winners = {point: self.found[point] for point in self.best}
         own, limit = Curve.through([*winners.values()]), self.planner.options.max_drop
-        rates = list(
-            np.linspace(own.rate_at(self.curve.scores[-1]) + 0.8, own.rates[0] - 0.4, _FRONT)
-        )
+        # It has to fall as far as the anchor's curve does, to be compared with all of that.
+        short = (own.scores[0] - self.curve.scores[0]) / self.curve.slope_at(self.levels[-1])
+        ends = own.rate_at(self.curve.scores[-1]) + 0.8, own.rates[0] - np.clip(short, 0.4, 1)
+        rates = list(np.linspace(*ends, _FRONT))
         if limit:  # The bound on the test footage takes about half of the limit.
             crossing = own.rate_at(self.pristine - limit / 2)
             near = [crossing + math.log2(share) for share in _NEAR_THE_LIMIT]
