@@ -1,5 +1,7 @@
 """A clip's way to a stream and back, and the limits that it keeps."""
 
+import os
+import sys
 from io import BytesIO
 
 import av
@@ -136,6 +138,12 @@ def test_a_panning_camera_has_no_background():
     panned = (np.roll(frame, 3 * number, axis=1) for number, frame in enumerate(scene(20)))
     assert has_background([from_arrays(scene(20), FPS)])
     assert not has_background([from_arrays(panned, FPS)])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it asks Linux's scheduler")
+def test_av1_leaves_its_caller_at_an_ordinary_priority():
+    coded(pipeline("av1"), scene(2))
+    assert os.sched_getscheduler(0) not in (os.SCHED_FIFO, os.SCHED_RR)
 
 
 def test_the_sizes_of_the_frames_add_up_to_less_than_the_file():

@@ -1,8 +1,10 @@
 """Frames to packets, and packets to frames or to an MP4 file."""
 
+import os
 import subprocess
+import sys
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
@@ -50,6 +52,9 @@ def encoded(
         if frame:
             frame.pict_type = av.video.frame.PictureType.NONE  # Else it follows the source's.
         try:
+            if not context.is_open:
+                with _same_priority():
+                    context.open()
             yield from context.encode(frame)
         except av.FFmpegError as error:
             size = f"{first.width}×{first.height}"
@@ -79,6 +84,20 @@ def write_mp4(
         for packet in packets:
             packet.stream, packet.duration = stream, round(TICKS / fps)
             container.mux(packet)
+
+
+@contextmanager
+def _same_priority() -> Iterator[None]:
+    """Run as root, SVT-AV1 gives its caller real-time priority, which starves all else."""
+    if sys.platform != "linux":
+        yield
+        return
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    try:
+        yield
+    finally:
+        if os.sched_getscheduler(0) != policy:
+            os.sched_setscheduler(0, policy, priority)
 
 
 def _from_the_program(
