@@ -99,6 +99,7 @@ def test_streams_from_another_bundle_or_cut_short_are_refused(study, shapes, tmp
     vcm("decode", ours, stream).refused(stream.name, "cut short")
 
 
+@pytest.mark.slow
 def test_more_variants_extend_the_folder_and_one_is_tested(study, shapes, detector, tmp_path):
     folder = shutil.copytree(study, tmp_path / "moved")
     run(shapes, detector, folder, "--procedures emsfc --feature_loss [both,detection]").succeeded()

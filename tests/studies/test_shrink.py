@@ -112,6 +112,7 @@ def test_a_budget_below_the_smallest_file_is_refused_before_any_work(defects, tr
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_segmentation_with_a_choice_of_colour_and_codec(scenes, tmp_path):
     study, bundle = tmp_path / "study", tmp_path / "bundle"
     vcm(

@@ -70,6 +70,7 @@ def test_the_papers_other_networks_are_planned_as_it_says(defects, tmp_path, nam
     assert lengths == ["20 epochs"] * 8 + ["20 epochs, each over 7 qualities"]
 
 
+@pytest.mark.slow
 def test_it_runs_on_segmentation_too(scenes, tmp_path):
     network = "--task segmentation --network deeplabv3plus_resnet18 --model.pretrained false"
     options = "--procedures augmented --qualities [10,40] --epochs 1 --data", scenes

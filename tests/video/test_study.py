@@ -48,6 +48,7 @@ def test_every_frame_counts_and_the_search_saves_bits(folder):
     )
 
 
+@pytest.mark.slow
 def test_a_finished_study_does_nothing_again_and_keeps_its_limits(folder):
     before = (folder / "study" / "results.csv").read_bytes()
     paths = "--data", folder / "clips", "--out", folder / "study"
