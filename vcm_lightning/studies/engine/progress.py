@@ -11,7 +11,7 @@ from vcm_lightning.results.runs import Run
 from vcm_lightning.results.wording import duration
 from vcm_lightning.studies.engine.planner import Job
 
-_SECONDS_TO_START = 1.5
+_SECONDS_TO_START, _SECONDS_TO_DRAW = 1.5, 3
 _COST_OF_TRAINING = 3  # On an image, in times that of measuring it.
 REPORT = "report"
 
@@ -102,7 +102,7 @@ class Progress:
         alike = [(other, seconds) for other, seconds in self.timed if likeness(other) == nearest]
         start = min(_SECONDS_TO_START, *(0.8 * seconds for _, seconds in self.timed))
         pace = sum(seconds - start for _, seconds in alike) / sum(_cost(one) for one, _ in alike)
-        return start + pace * _cost(step)
+        return start + pace * _cost(step) + _SECONDS_TO_DRAW * (step.key == REPORT)
 
 
 def _cost(step: Step) -> float:
