@@ -81,6 +81,11 @@ def test_a_recipe_sends_later_footage_as_the_sender_does(folder, tmp_path, tool)
     if tool == "gstreamer" and not shutil.which("gst-launch-1.0"):
         pytest.skip("GStreamer is not installed")
     bundle, later = folder / "stock", shutil.copy(folder / "later/night.mp4", tmp_path / "a: b.mp4")
+    if tool == "gstreamer":  # It has no counterpart of the denoiser that the study may choose.
+        bundle = shutil.copytree(bundle, tmp_path / "bundle")
+        stored = json.loads((bundle / "bundle.json").read_text())
+        stored["sender"]["video"].pop("denoise", None)
+        (bundle / "bundle.json").write_text(json.dumps(stored))
     command = vcm("recipe", bundle, "--tool", tool).succeeded().out
     sent = run_recipe(command, later, tmp_path / "it's sent.mp4")
     ours = len(Sender(bundle).encode(later))

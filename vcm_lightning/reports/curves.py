@@ -201,6 +201,6 @@ def bd_rate_cell(change: BdRate, sizes: str | None = None) -> Cell:
     if change.percent is None or change.interval is None:
         reason = "a curve is flat" if "flat" in str(change.reason) else change.reason
         instead = f" Compare the sizes: {sizes}." if sizes else ""
-        return Cell(f"No BD-rate, as {reason}.{instead}", prose=True)
+        return Cell(f"No BD-rate: {reason}.{instead}", prose=True)
     low, high = change.interval
     return Cell(f"{change.percent:+.1f}% ({low:+.1f} to {high:+.1f})".replace("-", "−"))
