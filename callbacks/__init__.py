@@ -2,6 +2,7 @@
 
 from vcm_lightning.callbacks.adaptive import AdaptiveDistortion
 from vcm_lightning.callbacks.fit_record import FitRecord
+from vcm_lightning.callbacks.learned import LearnCodec
 from vcm_lightning.callbacks.long_epochs import SaveInLongEpochs
 from vcm_lightning.callbacks.pictures import Pictures
 from vcm_lightning.callbacks.plateau import StopOnPlateau
@@ -13,6 +14,7 @@ from vcm_lightning.callbacks.universal import Universal
 __all__ = [
     "AdaptiveDistortion",
     "FitRecord",
+    "LearnCodec",
     "Pictures",
     "ProgressiveDistortion",
     "SaveInLongEpochs",

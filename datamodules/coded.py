@@ -12,7 +12,7 @@ import numpy as np
 from lightning import LightningDataModule, Trainer
 from torch.utils.data import DataLoader
 
-from vcm_lightning.codecs import Codec, create_codec, load_codec
+from vcm_lightning.codecs import Codec, Learned, create_codec, load_codec
 from vcm_lightning.codecs.base import Encoder
 from vcm_lightning.compat.lightning import position_in_fit
 from vcm_lightning.datamodules.augmentation import Augmentation
@@ -153,8 +153,17 @@ class CodedDataModule(LightningDataModule):
         return point.codec_or(self.codec)
 
     def follow(self, task: Any) -> None:
-        """Takes the model's crop and classes, and the splits that its weights were trained on."""
+        """Takes the model's crop, classes and learned codec, and the splits of its training."""
         self.model_facts = task.options.facts
+        if isinstance(self.codec, Learned) and (content := task.options.learned_codec):
+            self.use_learned(Learned.from_file(content, task.options.weights))
+
+    def use_learned(self, codec: Learned) -> None:
+        """Unless qualities were named, it is tested at the one that it was trained for."""
+        self.codec = codec
+        if not self.tested:
+            self.tested = (self.point_at(codec.weights.facts.budget),)
+            self.evaluated += self.tested
 
     def hold_out_all(self) -> None:
         self.trains = False

@@ -6,6 +6,7 @@ from vcm_lightning.codecs import own
 from vcm_lightning.codecs.base import Codec, QualityScale
 from vcm_lightning.codecs.inter import X264, X265, SvtAv1, VideoEncoder, VvencVideo
 from vcm_lightning.codecs.jpeg import Jpeg
+from vcm_lightning.codecs.learned import Learned
 from vcm_lightning.codecs.pillow import Avif, Jpeg2000, Webp
 from vcm_lightning.codecs.stream_cache import encode_all
 from vcm_lightning.codecs.uniform import Uniform
@@ -16,7 +17,8 @@ from vcm_lightning.errors import VcmError, first_line
 CODECS: dict[str, type[Codec]] = {
     codec.name: codec for codec in (Jpeg, Jpeg2000, Webp, Avif, Avc, Hevc, Vvc)
 }
-"""The codecs for images, among which users choose."""
+"""The standard codecs for images."""
+_BUILT_IN = CODECS | {Uniform.name: Uniform, Learned.name: Learned}
 
 
 VIDEO_ENCODERS: dict[str, type[VideoEncoder]] = {
@@ -41,7 +43,7 @@ def load_codec(source: str | type[Codec]) -> str:
     if isinstance(source, str) and "." not in source:
         return source
     kind = own.own_class(source)
-    if (CODECS | {Uniform.name: Uniform}).get(kind.name, kind) is not kind:
+    if _BUILT_IN.get(kind.name, kind) is not kind:
         raise VcmError(f"codec: {source} needs a `name` of its own, as {kind.name} is built in")
     known = _own.get(kind.name)
     # A file that is read again keeps its class, and so what has been measured of it.
@@ -60,7 +62,7 @@ def declare_codec(name: str, facts: own.OwnCodec) -> None:
 
 def codec_class(name: str) -> type[Codec]:
     """The one place that turns a codec's name into code."""
-    if not (kind := (_own | CODECS | {Uniform.name: Uniform}).get(name)):
+    if not (kind := (_own | _BUILT_IN).get(name)):
         raise VcmError(f"codec: {name!r} is not one of {', '.join(CODECS)}, a class or a YAML file")
     return kind
 
@@ -82,6 +84,7 @@ __all__ = [
     "Hevc",
     "Jpeg",
     "Jpeg2000",
+    "Learned",
     "QualityScale",
     "Uniform",
     "Vvc",

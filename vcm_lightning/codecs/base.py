@@ -42,7 +42,9 @@ class QualityScale:
 
     def label(self, quality: int) -> str:
         """Such as "QP 22", "Q 30" or "4 bits"."""
-        return f"{quality} {self.unit}" if self.unit == "bits" else f"{self.unit} {quality}"
+        return (
+            f"{quality} {self.unit}" if self.unit in ("bits", "bytes") else f"{self.unit} {quality}"
+        )
 
 
 class Encoder(ABC):

@@ -9,15 +9,15 @@ from typing import Any
 from msgspec import Struct, field
 
 from vcm_lightning import upgrades
-from vcm_lightning.codecs import Codec, codec_class, load_codec
+from vcm_lightning.codecs import Codec, Learned, codec_class, load_codec
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import PixelRule, Size
 from vcm_lightning.imaging.resize_crop import ResizeCrop, Side
 from vcm_lightning.imaging.sizes import is_among
-from vcm_lightning.pipelines import OperatingPoint, Pipeline, create_pipeline
+from vcm_lightning.pipelines import OperatingPoint, Pipeline, PixelPipeline, create_pipeline
 from vcm_lightning.predictors.base import Predictor
 from vcm_lightning.predictors.spec import ModelSpec
-from vcm_lightning.system.files import is_file, read_record, write_record
+from vcm_lightning.system.files import is_file, read_bytes, read_record, write_record
 from vcm_lightning.video.settings import Positive, VideoSettings
 
 FORMAT_VERSION, MOST_MEGABYTES = 4, 10
@@ -26,6 +26,7 @@ TRANSFORMERS = "model"
 """The folder that `from_pretrained` takes."""
 REFERENCE = "reference.safetensors"
 """The weights that the promise is measured against, if they are not those that receive."""
+LEARNED_CODEC = "codec.safetensors"
 SOURCE = "source"
 """In place of a codec: the source files are sent as they are."""
 _RATE_TOLERANCE = 1.3  # Phones vary theirs.
@@ -105,7 +106,7 @@ class Bundle(Struct):
         write_record(folder / MANIFEST, self, FORMAT_VERSION)
 
     def pipeline(
-        self, load_model: Callable[[], Predictor], local: dict[str, Any] | None = None
+        self, folder: Path, load_model: Callable[[], Predictor], local: dict[str, Any] | None = None
     ) -> Pipeline | None:
         """None if it passes source files on. A sender gives the `local` settings that are blank."""
         sender = self.sender
@@ -115,4 +116,8 @@ class Bundle(Struct):
         if local is not None and local.keys() != needed:
             names = " and ".join(sorted(needed)) or "nothing"
             raise VcmError(f"codec_settings: this bundle's encoder needs {names} from you")
+        if sender.codec == Learned.name:
+            path = folder / LEARNED_CODEC
+            codec = Learned.from_file(read_bytes(path, MOST_MEGABYTES), path)
+            return PixelPipeline(sender.point(), sender.pixels.planes, codec)
         return create_pipeline(sender.point(local), self.spec, sender.pixels.planes, load_model)

@@ -14,6 +14,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.datasets.video.sources import Source
 from vcm_lightning.deploy import clips
 from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, TRANSFORMERS, Bundle, SenderSpec
@@ -53,7 +54,7 @@ class Sender:
         self.bundle = Bundle.read(Path(bundle))
         self.bundle.sender.load_codec(codec)
         model = partial(load_model, Path(bundle), self.bundle.spec)
-        self.pipeline = self.bundle.pipeline(model, codec_settings)
+        self.pipeline = self.bundle.pipeline(Path(bundle), model, codec_settings)
         if self.pipeline:
             self.pipeline.codec.describe()  # A missing encoder is reported now, and once.
 
@@ -122,7 +123,7 @@ class Receiver:
         self.bundle.sender.load_codec(codec)
         self.classes = self.bundle.spec.classes
         self.model = load_model(Path(bundle), self.bundle.spec, predictor)
-        self.pipeline = self.bundle.pipeline(lambda: self.model)
+        self.pipeline = self.bundle.pipeline(Path(bundle), lambda: self.model)
 
     def labels(self, stream: bytes) -> NDArray:
         """As `Predictor.predict` gives them, in pixels of the image as it was sent."""
@@ -168,7 +169,8 @@ class Receiver:
         received = self.pipeline.decode(stream)
         self.pipeline.check_sender(stream)
         size = received.size if isinstance(received, Features) else size_of(received)
-        self.bundle.sender.check_size(size)
+        if self.bundle.sender.codec != Learned.name:  # Only this bundle's sender writes those.
+            self.bundle.sender.check_size(size)
         return received
 
 

@@ -6,8 +6,10 @@ from pathlib import Path
 import torch
 from safetensors.torch import save
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.datasets.folders import is_clutter
 from vcm_lightning.deploy.bundle import (
+    LEARNED_CODEC,
     MANIFEST,
     ONNX,
     REFERENCE,
@@ -37,7 +39,8 @@ def export_bundle(
     """Writes the bundle, and returns the advice that goes with it."""
     present = [path for path in matching(folder, "*") if not is_clutter(path.name)]
     in_use = VcmError(f"{folder}: is not empty; choose a new folder for the bundle")
-    if any(path.name not in (SAFETENSORS, REFERENCE, ONNX, TRANSFORMERS) for path in present):
+    ours = SAFETENSORS, REFERENCE, ONNX, TRANSFORMERS, LEARNED_CODEC
+    if any(path.name not in ours for path in present):
         raise in_use
     present += matching(folder, f"{TRANSFORMERS}/[!.]*")
     present = list(filter(is_file, present))
@@ -50,6 +53,8 @@ def export_bundle(
         steps = Steps(study.folder, study.manifest, data)
         model = steps.model_of(result.run, result.point)
         files, spec = _files_of(model, onnx), model.spec
+        if result.point.codec == Learned.name:
+            files[LEARNED_CODEC] = steps.learned_codec(result.run)
         if spec.rebuildable and not spec.bridge:
             reference = steps.model_of(advisor.reference.run, PRISTINE)
             if weights_digest(reference.network) != weights_digest(model.network):

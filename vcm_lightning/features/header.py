@@ -4,6 +4,7 @@ import math
 import struct
 from dataclasses import dataclass
 
+from vcm_lightning.codecs.sides import side_bytes, take_side
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging import images
 
@@ -13,7 +14,6 @@ IDENTITY_BYTES = 4
 # They share the first byte. No stream of an image codec begins with this mark.
 _MARK, _VERSION = 0xC, 1
 _RANGE = struct.Struct(">2f")
-_SIDE_BYTES = 4  # Of seven bits each, which is enough for any side within the limit.
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Header:
             raise VcmError(f"feature stream: {low:g} to {high:g} is not a range of values")
 
     def to_bytes(self) -> bytes:
-        sides = b"".join(map(_side_bytes, self.size))
+        sides = b"".join(map(side_bytes, self.size))
         return bytes([_MARK << 4 | _VERSION]) + self.identity + sides + _RANGE.pack(*self.limits)
 
 
@@ -56,25 +56,10 @@ def split(stream: bytes) -> tuple[Header, bytes]:
             f"feature stream of unknown version {first & 15}: this vcm reads version {_VERSION}"
         )
     identity, rest = _take(rest, IDENTITY_BYTES)
-    width, rest = _take_side(rest)
-    height, rest = _take_side(rest)
+    width, rest = take_side(rest, "feature stream")
+    height, rest = take_side(rest, "feature stream")
     limits, rest = _take(rest, _RANGE.size)
     return Header(identity, (width, height), _RANGE.unpack(limits)), rest
-
-
-def _side_bytes(side: int) -> bytes:
-    """Unsigned LEB128."""
-    return bytes([side]) if side < 128 else bytes([side & 127 | 128]) + _side_bytes(side >> 7)
-
-
-def _take_side(stream: bytes) -> tuple[int, bytes]:
-    side = 0
-    for place in range(_SIDE_BYTES):
-        [byte], stream = _take(stream, 1)
-        side |= (byte & 127) << 7 * place
-        if byte < 128:
-            return side, stream
-    raise VcmError(f"feature stream: an image side of over {7 * _SIDE_BYTES} bits is absurd")
 
 
 def _take(stream: bytes, count: int) -> tuple[bytes, bytes]:

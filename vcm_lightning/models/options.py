@@ -77,6 +77,10 @@ class ModelOptions:
         is_onnx = weights.stated.get("network") == ONNX_NETWORK
         return replace(weights, stated=onnx.describe(self.weights)) if is_onnx else weights
 
+    @property
+    def learned_codec(self) -> bytes | None:
+        return self._weights.learned_codec if self._weights else None
+
     @cached_property
     def stated(self) -> dict[str, Any]:
         """The fields of its spec that the model brings along."""

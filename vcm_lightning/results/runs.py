@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from vcm_lightning import upgrades
+from vcm_lightning.codecs import Learned
 from vcm_lightning.metrics.outcome_file import load_outcomes
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.pipelines import OperatingPoint
@@ -87,7 +88,8 @@ class Result(NamedTuple):
 
     @property
     def sends_pixels(self) -> bool:
-        return bool(self.point.codec) and not self.is_split
+        """In a file that any decoder of its codec opens."""
+        return self.point.codec not in (None, Learned.name) and not self.is_split
 
     def outcome(self, split: str) -> Outcome:
         return self.record.outcomes(split)[self.point]

@@ -22,6 +22,7 @@ from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.batch import Batch, run_seed
 from vcm_lightning.models.initial import InitialModel
+from vcm_lightning.models.learned import TrainedSender
 from vcm_lightning.models.options import Classes, ModelOptions
 from vcm_lightning.networks.weights.reader import read_weights, stamp, stored_spec
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
@@ -106,6 +107,8 @@ class Task(LightningModule, ABC):
             optimizer, learning_rate, betas, weight_decay, lr_schedule, head_factor
         )
         self.label_smoothing = label_smoothing
+        self.sender: TrainedSender | None = None
+        """Set by a callback, if a codec is trained with the network."""
         self.tally = Tally()
         self.outcomes: list[Outcome] = []
         """Those of the latest validation or test, one for each operating point."""
@@ -188,7 +191,7 @@ class Task(LightningModule, ABC):
         return answers
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        return self.optimisation.configure(self.model, self.trainer)
+        return self.optimisation.configure(self.model, self.trainer, self.sender)
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         # Dropout and noise then repeat in a resumed fit.
@@ -197,7 +200,9 @@ class Task(LightningModule, ABC):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         learn = self.learn if self.reference_kind == "labels" else self.learn_without_labels
+        batch, coding = self.sender(batch) if self.sender else (batch, {})
         batch, logits, terms, scores = learn(batch)
+        terms |= coding
         loss = torch.stack([*terms.values()] or [logits.new_zeros((), dtype=torch.float)]).sum()
         for callback in self.loss_terms:
             terms[callback.name] = callback.term(self.model, batch, logits)

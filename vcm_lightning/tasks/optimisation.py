@@ -12,6 +12,7 @@ from lightning.pytorch.utilities.types import OptimizerLRScheduler
 from torch import nn
 
 from vcm_lightning.errors import VcmError
+from vcm_lightning.models.learned import TrainedSender
 
 _DECAYS: dict[str, Callable[[float], float]] = {
     "cosine": lambda progress: (1 + math.cos(math.pi * progress)) / 2,
@@ -32,7 +33,9 @@ class Optimisation:
         if not 0 < self.learning_rate < math.inf:
             raise VcmError(f"learning_rate: {self.learning_rate} is not a positive number")
 
-    def configure(self, model: nn.Module, trainer: Trainer) -> OptimizerLRScheduler:
+    def configure(
+        self, model: nn.Module, trainer: Trainer, sender: TrainedSender | None = None
+    ) -> OptimizerLRScheduler:
         by_factor = defaultdict(list)
         for name, parameter in model.named_parameters():
             if parameter.requires_grad:
@@ -40,6 +43,8 @@ class Optimisation:
         parameters = [{"params": v, "lr": k * self.learning_rate} for k, v in by_factor.items()]
         if not parameters:
             raise VcmError("weights: an ONNX file or a predictor can be tested, but not trained")
+        if sender:
+            parameters.append({"params": [*sender.parameters()], "lr": sender.learning_rate})
         rate, decay = self.learning_rate, self.weight_decay
         # Lightning cannot clip the gradients of a fused optimiser under mixed precision.
         fused = not trainer.gradient_clip_val

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.deploy.bundle import SOURCE, Bundle
 from vcm_lightning.deploy.recipes.images import ImageRecipe
 from vcm_lightning.deploy.recipes.recipe import UnfitError
@@ -22,6 +23,8 @@ def recipe_for(folder: Path, tool: str | None) -> tuple[str, list[str]]:
             raise UnfitError("its advice is to send the source files as they are")
         if bundle.sender.is_own_codec:
             raise UnfitError("it has a codec of your own")
+        if bundle.sender.codec == Learned.name:
+            raise UnfitError("it has a learned codec, which only vcm encode runs")
         if bundle.spec.bridge:
             raise UnfitError("it sends a network's features, which only vcm encode computes")
         recipe = (VideoRecipe if bundle.sender.video else ImageRecipe)(bundle)

@@ -50,6 +50,7 @@ class Weights:
         statistics: By quality or by a point's id: tensors that replace those of `state`.
         codec: The `name` of the codec whose qualities those are, and its `best` quality.
         split_rule: How the data was divided for the fit that made them, if that was ours.
+        learned_codec: The file of the codec that they were trained with.
     """
 
     path: Path
@@ -59,6 +60,7 @@ class Weights:
     statistics: dict[int | str, dict[str, Tensor]] = field(default_factory=dict)
     codec: dict[str, Any] | None = None
     split_rule: SplitRule | None = None
+    learned_codec: bytes | None = None
 
     def by_quality(self) -> dict[int | str, Weights]:
         """For the qualities that have weights or statistics of their own."""
@@ -160,7 +162,8 @@ def _ours(checkpoint: dict[str, Any], path: Path) -> Weights:
     listed = ours.get("specialists", {})
     specialists = {quality: path.with_name(Path(name).name) for quality, name in listed.items()}
     by_quality = specialists, ours.get("statistics", {}), ours.get("codec")
-    return Weights(path, state, vars(spec), *by_quality, ours.get("split"))
+    learned = ours["learned_codec"].numpy().tobytes() if "learned_codec" in ours else None
+    return Weights(path, state, vars(spec), *by_quality, ours.get("split"), learned)
 
 
 def _recognised(state: dict[str, Tensor], path: Path) -> Weights:

@@ -122,6 +122,15 @@ class Planner:
             run = replace(self.run(name, codec, seed, variant, points), searched=bool(points))
             yield Job(run, fit, start or self.start(seed), epochs)
 
+    def for_one_point(
+        self, config: Config, name: str, seed: int, point: OperatingPoint
+    ) -> Iterator[Job]:
+        """A model of its own, after a set number of epochs."""
+        epochs = self.capped(config["trainer"]["max_epochs"])
+        for variant, fit in self.variants(merged(config, arguments(max_epochs=epochs)), 2):
+            run = self.run(name, str(point.codec), seed, variant, [point], point.quality)
+            yield Job(run, fit, self.start(seed), epochs)
+
     def variants(
         self, config: Config, factor: float = 1
     ) -> Iterator[tuple[dict[str, Any], Config]]:

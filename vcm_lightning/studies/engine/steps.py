@@ -13,6 +13,7 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from vcm_lightning.codecs import codec_class
+from vcm_lightning.errors import VcmError
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.initial import InitialModel, with_bridge
 from vcm_lightning.networks.weights.reader import read_weights
@@ -105,6 +106,13 @@ class Steps:
         )
         kept = initial.specialists()
         return (kept.get(point.id) or kept.get(point.quality, initial)).build()
+
+    def learned_codec(self, run: Run) -> bytes:
+        """The file of the codec that the run trained."""
+        path = self.folder / str(run.weights)
+        if (content := read_weights(path).learned_codec) is None:
+            raise VcmError(f"{path}: holds no learned codec")
+        return content
 
     def on_cpu(self, run: Run) -> VcmCli:
         """The run's task and datamodule, with nothing run."""

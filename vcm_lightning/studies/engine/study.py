@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from vcm_lightning.codecs import CODECS, create_codec, load_codec
+from vcm_lightning.codecs import CODECS, Learned, create_codec, load_codec
 from vcm_lightning.codecs.own import OwnCodec, check_round_trip, is_yaml
 from vcm_lightning.errors import VcmError
 from vcm_lightning.pipelines.qualities import tested_qualities
@@ -103,6 +103,8 @@ class Study(ABC):
 
     def coding(self, name: str, usual_qualities: list[int] | None = None) -> Coding:
         source, own = self.sources[name], None
+        if name == Learned.name:
+            raise VcmError("codec: learned is only for the shrink study of images")
         if name not in CODECS and source == name:
             raise VcmError(
                 f"codec: {name!r} is not one of {', '.join(CODECS)}, a class or a YAML file"

@@ -13,8 +13,12 @@ from vcm_lightning.reports.plots import logarithmic_rate, plot, style
 from vcm_lightning.reports.report import Report
 from vcm_lightning.results.comparison import Comparison, Entry
 from vcm_lightning.results.folder import StudyFolder
-from vcm_lightning.results.runs import StoredRun
+from vcm_lightning.results.runs import EVIDENCE_VERSION, StoredRun
+from vcm_lightning.results.wording import percent
 from vcm_lightning.studies.shrink import causes
+from vcm_lightning.system.files import exists, read_json
+
+COSTS = "evidence/learned.json"
 
 
 class ShrinkReport(Report):
@@ -25,12 +29,14 @@ class ShrinkReport(Report):
             if self._causes:
                 yield _causes(self, self._causes)
             yield _search(self.study)
+        if self._costs:
+            yield _cost_section(self._costs)
 
     def summary(self) -> dict[str, Any]:
         steps = {
             c.name: {"change_in_bits": c.change_in_bits} | c.bd_rate.to_json() for c in self._causes
         }
-        return {"causes": steps} if steps else {}
+        return {name: v for name, v in (("causes", steps), ("learned", self._costs)) if v}
 
     def fits_behind(self, record: StoredRun) -> list[StoredRun]:
         """The front's fit goes on from the proxy's weights, and the compact anchor has T0's."""
@@ -44,8 +50,29 @@ class ShrinkReport(Report):
         ]
 
     @cached_property
+    def _costs(self) -> dict[str, Any]:
+        path = self.study.folder / COSTS
+        return read_json(path, EVIDENCE_VERSION) if exists(path) else {}
+
+    @cached_property
     def _causes(self) -> list[causes.Cause]:
         return causes.causes_of(self)
+
+
+def _cost_section(costs: dict[str, Any]) -> Section:
+    sender, network = costs["sender_operations"], costs["network_operations"]
+    paragraphs = [
+        f"The sender takes {sender / 1e6:,.1f} million multiply-adds an image, which is "
+        f"{percent(sender / network)} of the network's {network / 1e6:,.1f} million.",
+        "A sender that ran the whole network would send only its answer, which takes about "
+        f"{costs['answer_bytes']:,.0f} bytes without loss.",
+    ]
+    titles = {"encode": "Encoding", "decode": "Decoding", "network": "The network"}
+    rows: list[list[str | Cell]] = [
+        [title, f"{1000 * costs['seconds'][name]:,.1f}"] for name, title in titles.items()
+    ]
+    table = Table("", ["On the CPU, for one test image", "Milliseconds"], rows)
+    return Section("What the learned codec costs", paragraphs, [table])
 
 
 def _front(comparison: Comparison, entry: Entry) -> Section:

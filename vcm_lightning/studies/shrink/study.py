@@ -2,23 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from vcm_lightning.codecs import codec_class
+from vcm_lightning.codecs import Learned, codec_class
 from vcm_lightning.errors import VcmError
 from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.manifest import Coding
 from vcm_lightning.results.recommendation import USUAL_DROP
-from vcm_lightning.studies.engine.options import StudyOptions
+from vcm_lightning.studies.engine.options import StudyOptions, several
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.shrink.candidates import compact, wide_qualities
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR, HIGHER, SHRINK
 from vcm_lightning.studies.shrink.frozen import FrozenSearch
+from vcm_lightning.studies.shrink.learned import learned_budgets, learned_jobs
 from vcm_lightning.studies.shrink.report import ShrinkReport
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.shrink.tuned import TunedSearch
@@ -41,6 +43,11 @@ class Shrink(Study):
 
     def __init__(self, options: StudyOptions) -> None:
         super().__init__(options)
+        self.learns = Learned.name in self.codecs
+        self.standard = [name for name in self.codecs if name != Learned.name] or [self.usual_codec]
+        self.sources.setdefault(self.standard[0], self.standard[0])
+        self.codecs = self.standard + [Learned.name] * self.learns
+        self.learned_budgets: list[int] = []
         if self.asked & {"t0", COMPACT_ANCHOR}:  # Else training gets the credit for Huffman coding.
             self.asked -= {COMPACT_ANCHOR}
             self.asked |= {"t0", COMPACT_ANCHOR} if self.codecs[0] == "jpeg" else {"t0"}
@@ -50,6 +57,9 @@ class Shrink(Study):
         return not (self.frozen or self.asked <= {"baseline", HIGHER})
 
     def meet(self, model: InitialModel, data: Catalogue) -> None:
+        if self.learns:
+            self._meet_for_learning(model, data)
+            return
         wants_t0 = bool(self.options.procedures) and "t0" in self.asked
         cannot_learn = model.spec.is_outside or data.unlabelled or not len(data.splits["train"])
         self.frozen = model.trained and cannot_learn and not wants_t0
@@ -64,6 +74,16 @@ class Shrink(Study):
         is_ours = data.listing.annotated and model.weights and model.weights.split_rule
         self.holds_out_all = not (is_ours and len(data.splits["val"]))
 
+    def _meet_for_learning(self, model: InitialModel, data: Catalogue) -> None:
+        from vcm_lightning.models.learned import check_learnable
+
+        if self.options.frozen:
+            raise VcmError("frozen: the codec learned trains the model too")
+        if isinstance(self.options.qualities, dict) and Learned.name in self.options.qualities:
+            raise VcmError("qualities: the codec learned takes --budgets instead")
+        check_learnable(model.spec)
+        self.learned_budgets = learned_budgets(several(self.options.budgets), model.spec, data)
+
     def fixed_options(self) -> dict[str, Any]:
         """The search runs once, so it cannot take in others later."""
         return {
@@ -73,20 +93,26 @@ class Shrink(Study):
         }
 
     def codings(self) -> dict[str, Coding]:
-        return {
+        codings = {
             name: self.coding(name, wide_qualities(name) if self.frozen else None)
-            for name in self.codecs
+            for name in self.standard
         }
+        if self.learns:
+            codings[Learned.name] = Coding({}, Learned().describe(), self.learned_budgets)
+        return codings
 
     def plan(self, planner: Planner) -> list[list[Job]]:
         self.planner, proxies = planner, []
         plans = {"baseline": planner.untrained, "t0": planner.until_plateau}
-        # The other codecs are for the search.
+        # A search has the other codecs to choose among.
+        anchored = self.standard if self.learns else self.codecs[:1]
         pristine, fits = planner.stages(
-            {k: v for k, v in plans.items() if k in self.asked}, self.codecs[:1]
+            {k: v for k, v in plans.items() if k in self.asked}, anchored
         )
         compacted = list(_compact_anchors(fits)) if COMPACT_ANCHOR in self.asked else []
-        if SHRINK in self.asked and self.frozen:
+        if SHRINK in self.asked and self.learns:
+            fits += planner.stages({SHRINK: partial(learned_jobs, planner)}, [Learned.name])[1]
+        elif SHRINK in self.asked and self.frozen:
             self.search = FrozenSearch(planner)
         elif SHRINK in self.asked:
             self.search = TunedSearch(planner)
@@ -98,6 +124,12 @@ class Shrink(Study):
             self.search.run(worker)
         if HIGHER in self.asked and _needs_more_bits(StudyFolder(worker.folder)):
             worker.train(self._higher())
+
+    def gather_evidence(self, study: StudyFolder, worker: Worker) -> None:
+        if self.learns:
+            from vcm_lightning.studies.shrink.costs import gather_costs
+
+            gather_costs(study, worker.setup.catalogue, worker.steps)
 
     def foresee(self) -> list[Job | Step]:
         higher = self._higher() if HIGHER in self.asked else []
@@ -131,7 +163,7 @@ def _needs_more_bits(study: StudyFolder) -> bool:
 
 def _compact_anchors(jobs: list[Job]) -> Iterator[Job]:
     """For each of T0's fits, a test of its weights on the same pixels in compact files."""
-    for run in (job.run for job in jobs if job.run.procedure == "t0"):
+    for run in (job.run for job in jobs if (job.run.procedure, job.run.codec) == ("t0", "jpeg")):
         [point] = map(compact, run.points)
         folder = run.folder.replace("/t0/", f"/{COMPACT_ANCHOR}/")
         run = replace(run, folder=folder, procedure=COMPACT_ANCHOR, searched=True)
