@@ -52,5 +52,8 @@ $(PEERS): $(INSTALLED)
 bench: $(PEERS)
 	@$(BIN)/python -m tests.benchmarks.run $(BENCH)
 
-bench-gpu: test-gpu
-	@$(BIN)/python -m tests.benchmarks.run --gpu --jobs sweep fit memory $(BENCH)
+# The most telling part comes first. `make bench-gpu-fit` runs one alone.
+bench-gpu: $(addprefix bench-gpu-,sweep fit studies detr memory)
+
+bench-gpu-%: $(INSTALLED)
+	@$(BIN)/python -m tests.benchmarks.run --gpu --repeats 1 --jobs $* $(BENCH)

@@ -1,8 +1,11 @@
 """Pristine beside compressed images, each with what the model makes of it."""
 
+from typing import Any
+
 import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
+from torch import Tensor
 
 from vcm_lightning.callbacks.run import run_folder, task_of
 from vcm_lightning.datamodules import VideoData, data_of
@@ -26,6 +29,26 @@ class Pictures(Callback):
 
     def __init__(self, count: int = 3) -> None:
         self.count = count
+        self._tested: dict[int, tuple[list[Tensor], Tensor]] = {}
+
+    def on_test_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Any,
+        *_: Any,
+        **__: Any,
+    ) -> None:
+        """Keeps the answers and the bits of the images to show, which are costly to make again."""
+        data = data_of(trainer)
+        if not outputs or batch.tested != [PRISTINE, *data.tested]:
+            return
+        shown = evenly_spaced(data.catalogue.splits["test"], self.count)
+        for place, image in enumerate(batch.indices.tolist()):
+            if image in shown:
+                answers = [version[[place]].cpu() for version in outputs["answers"]]
+                self._tested[image] = answers, batch.bits[:, place]
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.is_global_zero:
@@ -55,12 +78,13 @@ class Pictures(Callback):
                 if data.catalogue.unlabelled
                 else [_drawn(task.model, tiles[0], batch.targets, "truth")]
             )
-            with trainer.precision_plugin.forward_context():
-                batch = task.transfer_batch_to_device(batch, task.device, 0)
-                answers = task.tested_answers(batch) if split == "test" else task.answers(batch)
-            for point, labels, picture, bits in zip(
-                points, answers, tiles, batch.bits, strict=True
-            ):
+            if image in self._tested:
+                answers, sizes = self._tested.pop(image)
+            else:
+                with trainer.precision_plugin.forward_context():
+                    batch = task.transfer_batch_to_device(batch, task.device, 0)
+                    answers, sizes = task.answers(batch), batch.bits
+            for point, labels, picture, bits in zip(points, answers, tiles, sizes, strict=True):
                 setting = point.codec_or(data.codec).scale.label(point.quality)
                 caption = f"{setting}: {int(bits) // 8:,} bytes" if point.codec else "pristine"
                 row.append(_drawn(task.model, picture, labels, caption))
@@ -72,6 +96,6 @@ class Pictures(Callback):
         return sheet
 
 
-def _drawn(model: Model, image: Pixels, labels: torch.Tensor, caption: str) -> Pixels:
+def _drawn(model: Model, image: Pixels, labels: Tensor, caption: str) -> Pixels:
     located = model.located(labels[0].cpu().numpy(), size_of(image))
     return captioned(illustrate(model.spec, image, located), caption)

@@ -16,14 +16,12 @@ from vcm_lightning.errors import quieten_pillow
 from vcm_lightning.imaging.images import Size
 from vcm_lightning.models.batch import Batch, Request
 from vcm_lightning.predictors.spec import ModelSpec
-from vcm_lightning.system.hardware import START_METHOD, cores_each
+from vcm_lightning.system.hardware import START_METHOD, batch_pixels, cores_each
 from vcm_lightning.system.stopping import end_with_parent
 
 MOST_WORKERS = 16
 MOST_WAITING_BYTES = 2 * 10**9  # Of the batches that one loader's workers have ready.
 LEAST_PIXELS_FOR_THREADS = 100_000  # Below it, threads mostly wait for the interpreter.
-# Pixels in an evaluation batch. A CPU is fastest when the activations stay in its cache.
-CPU_BATCH_PIXELS, GPU_BATCH_PIXELS = 8 * 224 * 224, 64 * 224 * 224
 
 
 @dataclass(frozen=True)
@@ -49,7 +47,7 @@ class Loaders:
         """`seen_size` gives the size at which the network works on an image of a given size."""
         # Networks that keep an image's size can only share a batch between equal sizes.
         sizes = {self.spec.input_size or self.catalogue.sizes[index] for index in images}
-        budget = CPU_BATCH_PIXELS if self.on_cpu else GPU_BATCH_PIXELS
+        budget = batch_pixels(self.on_cpu)
         size = 1
         if len(sizes) == 1:
             [own] = sizes  # Masks are scored at this size, whatever is sent.

@@ -11,6 +11,7 @@ from tests.adapters.models import COLOURS, KINDS, frames, words
 from tests.support import results, summary, vcm
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import as_measured
+from vcm_lightning.deploy.loading import load_model
 
 CASES = [(task, kind) for task, kinds in KINDS.items() for kind in kinds]
 
@@ -34,7 +35,8 @@ def test_it_answers_as_in_its_own_library_from_study_to_bundle(task, kind, image
     assert (summary(study)["task"], summary(study)["reference"]) == (task, "pristine")
     pristine, coded = results(study, split="test")
     assert (pristine["metric"], float(pristine["value"])) == ("agreement", 1)
-    vcm("export", study, "--quality 40 --out", bundle).succeeded()
+    exported = vcm("export", study, "--quality 40 --out", bundle).succeeded()
+    print(task, kind, exported.err)
     shutil.rmtree(tmp_path / "source")
     assert str(tmp_path) not in "".join(p.read_text() for p in bundle.rglob("*.json"))
 
@@ -59,5 +61,7 @@ def test_it_answers_as_in_its_own_library_from_study_to_bundle(task, kind, image
         elif kind == "predictor":
             assert answer == expected
         else:
-            logits = receiver.model(torch.tensor(receiver.bundle.spec.receive(pixels))[None])[0]
+            model = load_model(bundle, receiver.bundle.spec)
+            logits = model(torch.tensor(model.spec.receive(pixels))[None])[0]
+            assert answer == logits.argmax()
             assert logits.numpy() == pytest.approx(expected, abs=0.02 * float(np.ptp(expected)))

@@ -9,6 +9,7 @@ from PIL import Image
 
 from tests.detection_support import write_shapes
 from vcm_lightning.datasets.classification.imagenet import wordnet_ids
+from vcm_lightning.imaging.images import Size
 from vcm_lightning.models.base import Model
 from vcm_lightning.models.initial import InitialModel
 from vcm_lightning.networks.weights.reader import NETWORK_PREFIX, stamp
@@ -24,16 +25,16 @@ def photographs(folder: Path, split: str, count: int) -> Path:
     """JPEG files of 500×375 and about 100 kB, like ImageNet's."""
 
     def write(part: str, number: int, seed: int) -> None:
-        picture = _noise((500, 375), {60: 0.6, 8: 0.25, 1.5: 0.15}, seed)
+        picture = noise((500, 375), {60: 0.6, 8: 0.25, 1.5: 0.15}, seed)
         _save(picture, folder / part / CLASSES[number % 10] / f"{number}.jpg", quality=96)
 
     return _fill(folder, split, count, write)
 
 
-def small_images(folder: Path, split: str, count: int) -> Path:
+def small_images(folder: Path, split: str, count: int, size: Size = SMALL_SIZE) -> Path:
     def write(part: str, number: int, seed: int) -> None:
         path = folder / part / SMALL_CLASSES[number % 10] / f"{number}.jpg"
-        _save(_noise(SMALL_SIZE, {8: 1.0}, seed), path, quality=90)
+        _save(noise(size, {8: 1.0}, seed), path, quality=90)
 
     return _fill(folder, split, count, write)
 
@@ -42,7 +43,7 @@ def streets(folder: Path, count: int) -> Path:
     """PNG files of about 2 MB with masks of 19 classes, like Cityscapes'."""
 
     def write(part: str, number: int, seed: int) -> None:
-        picture = _noise(FRAME_SIZE, {200: 0.8, 24: 0.17, 3: 0.03}, seed)
+        picture = noise(FRAME_SIZE, {200: 0.8, 24: 0.17, 3: 0.03}, seed)
         _save(picture, folder / "images" / part / f"{number}.png", compress_level=4)
         cells = np.random.default_rng(seed).integers(19, size=(32, 64), dtype=np.uint8)
         mask = Image.fromarray(cells).resize(FRAME_SIZE, Image.Resampling.NEAREST)
@@ -80,14 +81,14 @@ def _fill(
     return folder
 
 
-def _noise(size: tuple[int, int], shares: dict[float, float], seed: int) -> Image.Image:
+def noise(size: tuple[int, int], shares: dict[float, float], seed: int) -> Image.Image:
     """A sum of noise with grains of several sizes."""
     random, total = np.random.default_rng(seed), np.float32(0)
     for grain, share in shares.items():
         shape = round(size[1] / grain), round(size[0] / grain), 3
-        noise = Image.fromarray(random.integers(256, size=shape, dtype=np.uint8))
+        grains = Image.fromarray(random.integers(256, size=shape, dtype=np.uint8))
         total = total + np.float32(share) * np.asarray(
-            noise.resize(size, Image.Resampling.BILINEAR)
+            grains.resize(size, Image.Resampling.BILINEAR)
         )
     return Image.fromarray(total.astype(np.uint8))
 

@@ -13,15 +13,18 @@ from statistics import median
 
 import torch
 
-from tests.benchmarks import inputs
+from tests.benchmarks import detectors, inputs
 from tests.benchmarks.limits import loader_limit, matmul_rate, operations, quickest
 from tests.benchmarks.table import Row, alone, compared, not_run, scaled
 from tests.benchmarks.timing import Command, Run, timed
+from tests.detection_support import write_shapes
 from vcm_lightning.codecs import create_codec
 from vcm_lightning.datasets.classification.imagenet import wordnet_ids
+from vcm_lightning.datasets.synthetic import write_defects
 from vcm_lightning.imaging.images import read_image
 from vcm_lightning.networks.zoo import Preprocessing
 from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.system.hardware import cores_each
 
 VCM = "-m", "vcm_lightning"
@@ -154,6 +157,88 @@ def features(bench: Bench) -> Iterator[Row]:
     )
 
 
+def decode(bench: Bench) -> Iterator[Row]:
+    data, bundle, sent = bench.data, bench.folder / "bundle", bench.folder / "sent"
+    inputs.small_images(data, "test", bench.images, (200, 200))
+    few = inputs.small_images(bench.folder / "few", "test", 20, (200, 200))
+    inputs.weights(CNN3, bench.checkpoint)
+    study = timed((*bench.sweep(few), "--trainer.precision=32-true"), bench.folder).folder
+    timed(
+        (*VCM, "export", study / "study", "--quality=30", "--onnx", "--out", bundle), bench.folder
+    )
+    timed((*VCM, "encode", bundle, data, "--out", sent), bench.folder)
+    plain, ours = bench.in_turn(
+        _script("plain_decode", bundle, sent), (*VCM, "decode", bundle, sent)
+    )
+    lines = zip(plain[0].out.splitlines(), ours[0].out.splitlines(), strict=True)
+    note = f"{sum(theirs != mine for theirs, mine in lines)} answers differ"
+    yield compared("`vcm decode`, CNN3 on 200×200 JPEG files", bench.images, plain, ours, note=note)
+
+
+def detr(bench: Bench) -> Iterator[Row]:
+    model = detectors.detr(bench.folder / "detr")
+    yield _detector_sweep(bench, "detr", "DETR", "--network", model)
+
+
+def yolo(bench: Bench) -> Iterator[Row]:
+    model = detectors.yolo(bench.folder / "yolo.onnx")
+    yield _detector_sweep(bench, "yolo", "A small ONNX detector", "--weights", model)
+
+
+def _detector_sweep(bench: Bench, kind: str, name: str, option: str, model: Path) -> Row:
+    data = inputs.photographs(bench.data, "test", bench.images)
+    options = (
+        option,
+        model,
+        "--data",
+        data,
+        "--reference=pristine",
+        "--threshold=0.01" if kind == "detr" else "--threshold=0.5",
+    )
+    plain, ours = bench.in_turn(
+        _script("plain_detectors", kind, data, model),
+        (*VCM, "study", "sweep", *options, "--out", "study"),
+    )
+    results = (ours[0].folder / "study" / "results.csv").read_text()
+    _require_same(_printed(plain[0])["bits"], _bits_in(results))
+    return compared(f"{name} at six qualities", bench.images, plain, ours, note="Same bits")
+
+
+def video(bench: Bench) -> Iterator[Row]:
+    """The script is told the settings that our sweep reports, which had to find their scales."""
+    model, frames = detectors.yolo(bench.folder / "yolo.onnx"), max(bench.images, 60)
+    clip = detectors.clip(bench.folder / "clip.mp4", frames)
+    [ours] = bench.in_turn(
+        (*VCM, "study", "sweep", "--weights", model, "--data", clip, "--out", "study")
+    )
+    points = [result.point for result in StudyFolder(ours[0].folder / "study").results("test")]
+    settings = {f"{point.quality}:{point.scale}" for point in points if point.codec}
+    [plain] = bench.in_turn(_script("plain_detectors", "video", clip, model, *settings))
+    work = f"That detector on 768×576 H.264 at {len(settings)} settings"
+    yield compared(work, frames, plain, ours, note="Ours also searches the scales")
+
+
+def studies(bench: Bench) -> Iterator[Row]:
+    """Every study that trains, cut short. It has no baseline, and shows a stage that is slow."""
+    defects, shapes = bench.folder / "defects", bench.folder / "shapes"
+    write_defects(defects, max(12, bench.images // 4))
+    write_shapes(shapes, max(30, bench.images), (200, 200))
+    classifier = f"--network cnn3 --qualities [30,10] --data {defects}"
+    detector = f"--network faster_rcnn_resnet18 --model.pretrained false --data {shapes}"
+    learned = "--task detection --codec learned --procedures shrink"
+    rate_aware = "--codec hevc --procedures emsfc_rate_aware"
+    for work, options in {
+        "`shrink`": f"shrink {classifier} --budgets [500,300]",
+        "`shrink --codec learned`": f"shrink {classifier} --codec learned --budgets [200,60]",
+        "The same, for a detector": f"shrink {detector} {learned} --budgets 500",
+        "`finetune`": f"finetune {classifier} --speed 1",
+        "`steel`": f"steel {classifier}",
+        "`features`": f"features {detector} --qualities [32] {rate_aware}",
+    }.items():
+        command = *VCM, "study", *options.split(), "--max_epochs=2", "--out", "study"
+        yield alone(f"{work}, two epochs for each fit", bench.in_turn(command)[0], "")
+
+
 def light(bench: Bench) -> Iterator[Row]:
     data = inputs.small_images(bench.data, "test", bench.images)
     inputs.weights(CNN3, bench.checkpoint)
@@ -182,6 +267,22 @@ def scaling(bench: Bench) -> Iterator[Row]:
     for work, split, command in (
         ("A sweep of CNN3", "test", bench.sweep),
         ("An epoch of CNN3 with the teacher", "train", lambda data: bench.fit(data, 1)),
+        (
+            "A frozen shrink of CNN3 without labels",
+            "images",
+            lambda data: (
+                *VCM,
+                "study",
+                "shrink",
+                "--weights",
+                bench.checkpoint,
+                "--data",
+                data,
+                "--reference=pristine",
+                "--out",
+                "study",
+            ),
+        ),
     ):
         counts = bench.images, 10 * bench.images
         sets = [inputs.small_images(bench.folder / f"{split}{n}", split, n) for n in counts]

@@ -16,7 +16,7 @@ from tests.benchmarks.limits import GPU, NUMBERS, matmul_rate
 from tests.benchmarks.table import HEADER, RULE
 from vcm_lightning.system.hardware import cores_each
 
-# Each job's images on a CPU, and with a GPU. The first take about 25 minutes on two cores.
+# Each job's images on a CPU, and with a GPU.
 IMAGES = {
     "sweep": (160, 10_000),
     "fit": (256, 10_000),
@@ -24,6 +24,11 @@ IMAGES = {
     "feed": (2_000, 10_000),
     "crops": (80, 500),
     "features": (48, 200),
+    "decode": (1_800, 1_800),
+    "detr": (8, 200),
+    "yolo": (300, 300),
+    "video": (300, 600),
+    "studies": (100, 1_000),
     "light": (200, 200),
     "scaling": (500, 10_000),
 }

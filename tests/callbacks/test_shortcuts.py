@@ -52,5 +52,5 @@ def test_pictures_show_what_the_model_answers(defects, trained, tmp_path, monkey
         if pristine:  # The test has then answered everything already.
             patch.setattr(Classification, "answers", None)
         kept = sheet()
-    monkeypatch.setattr(Classification, "tested_answers", Classification.answers)
+    monkeypatch.setattr(Pictures, "on_test_batch_end", lambda *_, **__: None)
     assert kept == sheet()

@@ -3,6 +3,7 @@ import re
 import shutil
 import subprocess
 import sys
+from importlib.metadata import packages_distributions
 from io import BytesIO
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from tests.support import by_quality, results, vcm
 from vcm_lightning.datamodules import ClassificationData
 from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.errors import VcmError
+from vcm_lightning.predictors.exported import ExportedModel
 
 
 def sweep(defects, trained, folder, *options):
@@ -123,7 +125,9 @@ def test_an_interrupted_export_runs_again_but_spares_other_weights(study, bundle
     weights.write_bytes(whole)
     (tmp_path / ".0123.partial").write_text("{")
     vcm("export", study, "--quality 20 --out", tmp_path).succeeded()
-    assert {path.name for path in tmp_path.iterdir()} == {"bundle.json", "weights.safetensors"}
+    assert {path.name for path in tmp_path.iterdir()} == {
+        path.name for path in bundle.iterdir()
+    } - {"model.onnx"}
 
 
 def test_results_are_utf8_in_any_locale(study, monkeypatch):
@@ -245,3 +249,33 @@ def test_sources_that_are_smaller_than_any_safe_setting_are_passed_on(defects, t
     vcm("encode", tmp_path / "bundle", source, "--out", tmp_path / "sent").succeeded()
     assert (tmp_path / "sent" / source.name).read_bytes() == source.read_bytes()
     assert vcm("decode", tmp_path / "bundle", tmp_path / "sent").lines()[0]["prediction"] == "stain"
+
+
+def test_batches_and_torch_give_the_exported_graphs_answers(bundle, study, tested, tmp_path):
+    streams, receiver = list(map(Sender(bundle).encode, tested)), Receiver(bundle)
+    singly = [receiver.predict(stream) for stream in streams]
+    assert isinstance(receiver.model, ExportedModel) and len(set(singly)) > 1
+    assert receiver.predict(streams) == singly
+    vcm("export", study, "--quality 20 --onnx false --out", tmp_path).succeeded()
+    assert "torch==" in (tmp_path / "requirements-receiver.txt").read_text()
+    assert Receiver(tmp_path).predict(iter(streams)) == singly
+    vcm("decode", bundle, tested[0], "--device abacus").refused("device: abacus")
+
+
+@pytest.mark.parametrize("end", ["sender", "receiver"])
+def test_an_end_imports_only_what_its_requirements_name(end, bundle, tested, tmp_path):
+    (tmp_path / "a.jpg").write_bytes(Sender(bundle).encode(tested[0]))
+    command = {"sender": ["encode", bundle, tested[0]], "receiver": ["decode", bundle, "a.jpg"]}
+    named = re.findall(r"(.*)==", (bundle / f"requirements-{end}.txt").read_text())
+    allowed = [name.lower() for name in [*named, "vcm-lightning", "vcm_lightning"]]
+    hidden = [
+        module
+        for module, owners in packages_distributions().items()
+        if not any(owner.lower() in allowed for owner in owners)
+    ]
+    script = (
+        f"import sys; sys.modules.update(dict.fromkeys(set({hidden}) - sys.stdlib_module_names))\n"
+        "from vcm_lightning.cli.main import main; sys.exit(main())"
+    )
+    assert "torch" in hidden
+    subprocess.run([sys.executable, "-c", script, *command[end]], cwd=tmp_path, check=True)

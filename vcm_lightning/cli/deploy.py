@@ -15,11 +15,10 @@ from jsonargparse import ArgumentParser
 from vcm_lightning.cli.parsing import parser_for
 from vcm_lightning.cli.results import add_choice_arguments, advisor_for
 from vcm_lightning.deploy import Receiver, Sender
-from vcm_lightning.deploy.ends import STREAM_MEGABYTES
+from vcm_lightning.deploy.batches import labels_of_files
 from vcm_lightning.deploy.outputs import Outputs, expand, expand_clips
 from vcm_lightning.errors import VcmError, report
 from vcm_lightning.predictors.answers import as_json
-from vcm_lightning.system.files import read_bytes
 from vcm_lightning.system.hardware import cores_each
 
 
@@ -27,7 +26,13 @@ def export(options: list[str]) -> None:
     parser = parser_for("export")
     add_choice_arguments(parser)
     parser.add_argument("--out", type=str, required=True, help="The bundle's folder.")
-    parser.add_argument("--onnx", type=bool, nargs="?", const=True, default=False, help="Add ONNX.")
+    parser.add_argument(
+        "--onnx",
+        type=bool | None,
+        nargs="?",
+        const=True,
+        help="true insists on ONNX, and false leaves it out. By default it is tried.",
+    )
     labels = {"procedure": str, "quality": int, "codec": str, "seed": int, "variant": str}
     labels["point"] = str
     for name, kind in labels.items():
@@ -90,16 +95,15 @@ def decode(options: list[str]) -> int:
     )
     _add_receiver_arguments(parser)
     args = parser.parse_args(options)
-    receiver = Receiver(args.bundle, args.predictor, args.codec)
+    receiver = Receiver(args.bundle, args.predictor, args.codec, args.device)
     inputs = expand(args.files)
     outputs = Outputs(Path(args.out), inputs, args.overwrite)
+    found = labels_of_files(receiver, list(inputs))
 
     def receive(path: Path) -> None:
-        stream = read_bytes(path, STREAM_MEGABYTES)
-        try:
-            labels = receiver.labels(stream)
-        except VcmError as error:
-            raise VcmError(f"{path}: {error}") from error
+        labels = next(found)
+        if isinstance(labels, Exception):
+            raise labels
         prediction = as_json(receiver.bundle.spec, labels, partial(outputs.save, path))
         print(json.dumps({"file": str(path), "prediction": prediction}))
 
@@ -152,7 +156,7 @@ def check(options: list[str]) -> int:
 
     ends = (
         Sender(args.bundle, args.codec, **args.codec_settings),
-        Receiver(args.bundle, args.predictor, args.codec),
+        Receiver(args.bundle, args.predictor, args.codec, args.device),
     )
     readers = ArgumentParser(exit_on_error=False)
     readers.add_argument("--reader", type=Reader)
@@ -176,6 +180,7 @@ def _add_sender_arguments(parser: ArgumentParser) -> None:
 
 def _add_receiver_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--predictor", type=str | None, help="The study's, if it had one.")
+    parser.add_argument("--device", type=str, default="cpu", help="For the model, such as cuda.")
 
 
 def _files_parser(command: str, files: str) -> ArgumentParser:

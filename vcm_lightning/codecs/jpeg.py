@@ -14,7 +14,7 @@ from vcm_lightning.errors import VcmError
 
 _STEPS = 64
 _MOST_CHANGE_OF_STEPS = 0.1
-_JFIF, _SCAN = b"\xff\xe0", b"\xff\xda"
+_JFIF, _HUFFMAN, _SCAN = b"\xff\xe0", b"\xff\xc4", b"\xff\xda"
 
 
 class Jpeg(PillowCodec):
@@ -37,6 +37,7 @@ class Jpeg(PillowCodec):
     compact = False  # These three also serve a subclass with a constructor of its own.
     subsampling: Literal["4:2:0", "4:4:4"] = "4:2:0"
     tables: list[list[int]] | None = None
+    _accepted: object = None
 
     def __init__(
         self,
@@ -65,11 +66,16 @@ class Jpeg(PillowCodec):
         return _steps_in(self.encode(blank, quality))
 
     def check_sender(self, stream: bytes, quality: int, planes: int) -> None:
+        segments, _ = header_segments(stream, _SCAN)
+        header = quality, planes, [one for one in segments if one[:2] != _HUFFMAN]
+        if header == self._accepted:  # One sender's files mostly share it.
+            return
         ours, theirs = self.steps(quality, planes), _steps_in(stream)[:planes]
         if len(theirs) < planes or np.abs(np.log(theirs / ours)).mean() > _MOST_CHANGE_OF_STEPS:
             raise VcmError(
                 "its quantisation tables are not this bundle's, so another sender made it"
             )
+        self._accepted = header
 
     def _options(self, image: NDArray, quality: int) -> dict[str, Any]:
         options: dict[str, Any] = {"optimize": self.compact}

@@ -1,5 +1,6 @@
 """Torch's private names. A network that uses its operators is checked on a probe first."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
@@ -61,6 +62,28 @@ def as_published(name: str, weights: WeightsEnum, state: dict[str, Any] | None) 
 
 
 @contextmanager
+def onnx_tracing() -> Iterator[None]:
+    """For the tracing exporter, which prints a whole graph when it fails, and lacks some operators.
+
+    It only meets `argsort` and `pad_sequence` with a single image's boxes.
+    """
+
+    torch._C._jit_set_onnx_log_enabled(False)
+
+    def column_stack(columns: Sequence[Tensor]) -> Tensor:
+        return torch.cat([(c[:, None] if c.ndim == 1 else c).float() for c in columns], 1)
+
+    with (
+        warnings.catch_warnings(action="ignore"),
+        patch.object(Tensor, "argsort", lambda x, descending, **_: x.sort(0, descending)[1]),
+        patch.object(torch, "column_stack", column_stack),
+        patch.object(torch._C._nn, "pad_sequence", lambda rows, *_: torch.stack(rows)),
+        torch.no_grad(),
+    ):
+        yield
+
+
+@contextmanager
 def one_thread() -> Iterator[None]:
     """For torch's own operations, in every thread that starts meanwhile."""
     threads = torch.get_num_threads()
@@ -69,3 +92,8 @@ def one_thread() -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(threads)
+
+
+def make_float32_exact() -> None:
+    """GPUs would otherwise round the inputs of float32 convolutions to 10 bits."""
+    torch.backends.cudnn.allow_tf32 = False

@@ -18,7 +18,8 @@ from vcm_lightning.datasets.unlabelled import ModelFacts, list_images
 from vcm_lightning.datasets.video.footage import Footage, build_footage
 from vcm_lightning.datasets.video.parts import Part
 from vcm_lightning.deploy.bundle import REFERENCE
-from vcm_lightning.deploy.ends import Receiver, Sender, as_measured, load_model
+from vcm_lightning.deploy.ends import Receiver, Sender, as_measured
+from vcm_lightning.deploy.loading import load_model
 from vcm_lightning.errors import VcmError, report
 from vcm_lightning.imaging.images import read_image, size_of
 from vcm_lightning.metrics.agreement import USUAL_THRESHOLD

@@ -1,12 +1,12 @@
 """The sender and the receiver. They take the same path as the study's test, step for step."""
 
+import math
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Buffer, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from io import BytesIO
-from itertools import islice
+from itertools import batched, islice
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -17,22 +17,16 @@ from numpy.typing import NDArray
 from vcm_lightning.codecs import Learned
 from vcm_lightning.datasets.video.sources import Source
 from vcm_lightning.deploy import clips
-from vcm_lightning.deploy.bundle import ONNX, SAFETENSORS, TRANSFORMERS, Bundle, SenderSpec
+from vcm_lightning.deploy.bundle import Bundle, SenderSpec
+from vcm_lightning.deploy.loading import load_model, load_receiver
 from vcm_lightning.errors import VcmError, is_out_of_memory
 from vcm_lightning.features import Features
 from vcm_lightning.imaging.images import Pixels, Received, read_image, resize, size_of
 from vcm_lightning.imaging.sizes import is_among, shrinks_to
 from vcm_lightning.pipelines import VideoPipeline
 from vcm_lightning.predictors.answers import as_json
-from vcm_lightning.predictors.base import Predictor
-from vcm_lightning.predictors.spec import (
-    ONNX_NETWORK,
-    PREDICTOR_NETWORK,
-    ModelSpec,
-    is_transformers,
-)
-from vcm_lightning.system.files import is_file, read_bytes
-from vcm_lightning.system.hardware import read_ahead
+from vcm_lightning.system.files import read_bytes
+from vcm_lightning.system.hardware import batch_pixels, read_ahead
 from vcm_lightning.video.clips import from_arrays
 
 STREAM_MEGABYTES = 500
@@ -109,33 +103,52 @@ class Sender:
 
 
 class Receiver:
-    """Runs the model on the CPU, in float32.
+    """Runs the model in float32.
 
     Args:
         predictor: If the study had one: that object again, or the path of its class.
         codec: As for `Sender`.
+        device: As torch names it, such as cuda.
     """
 
     def __init__(
-        self, bundle: str | PathLike[str], predictor: Any = None, codec: Any = None
+        self,
+        bundle: str | PathLike[str],
+        predictor: Any = None,
+        codec: Any = None,
+        device: str = "cpu",
     ) -> None:
         self.bundle = Bundle.read(Path(bundle))
         self.bundle.sender.load_codec(codec)
         self.classes = self.bundle.spec.classes
-        self.model = load_model(Path(bundle), self.bundle.spec, predictor)
+        self.model = load_receiver(Path(bundle), self.bundle.spec, predictor, device)
         self.pipeline = self.bundle.pipeline(Path(bundle), lambda: self.model)
+        self.batch_size = _batch_size(self.bundle, device)
 
     def labels(self, stream: bytes) -> NDArray:
         """As `Predictor.predict` gives them, in pixels of the image as it was sent."""
+        return self.labels_of([self.decode(stream)])[0]
+
+    def labels_of(self, decoded: Sequence[Pixels | Features]) -> list[NDArray]:
+        with _within_memory("the image"):
+            return self.model.predict(decoded)
+
+    def predict(self, streams: bytes | Iterable[bytes]) -> Any:
+        """The class's name, a mask of indices into `classes`, or a list of detections.
+
+        For several streams it gives a list of those, and runs the model on batches.
+        """
+        if isinstance(streams, Buffer):
+            return self._prediction(self.labels(bytes(streams)))
+        batches = batched(map(self.decode, streams), self.batch_size, strict=False)
+        return [self._prediction(labels) for batch in batches for labels in self.labels_of(batch)]
+
+    def decode(self, stream: bytes) -> Pixels | Features:
+        """What the model is given. A stream that this bundle's sender did not write is refused."""
         if self.bundle.sender.video:
             raise VcmError("this bundle receives video: use `receive`")
         with _within_memory("the image"):
-            received = self._decode(_within_limit(stream))
-            return self.model.predict([received])[0]
-
-    def predict(self, stream: bytes) -> Any:
-        """The class's name, a mask of indices into `classes`, or a list of detections."""
-        return self._prediction(self.labels(stream))
+            return self._decode(_within_limit(stream))
 
     def receive(self, video: Video) -> Iterator[Any]:
         """The prediction for each frame of the source, as soon as it can be known.
@@ -174,6 +187,14 @@ class Receiver:
         return received
 
 
+def _batch_size(bundle: Bundle, device: str) -> int:
+    """A detector may enlarge its images, so its cost cannot be told from their size."""
+    if not bundle.sender.sizes or bundle.spec.task == "detection":
+        return 1
+    largest = max(map(math.prod, [*bundle.sender.sizes, bundle.spec.input_size or (1, 1)]))
+    return max(1, batch_pixels(on_cpu=device == "cpu") // largest)
+
+
 def _video_of(bundle: Bundle) -> SenderSpec:
     if not bundle.sender.video:
         raise VcmError("this bundle is for single images; run the study on video")
@@ -210,27 +231,3 @@ def _within_memory(source: object) -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise VcmError(f"{source} is too large for the memory that there is") from None
-
-
-def load_model(
-    folder: Path, spec: ModelSpec, predictor: Any = None, file: str | None = None
-) -> Predictor:
-    """From the bundle's own files alone, whatever its manifest names. `file` has other weights."""
-    from vcm_lightning.models.adapters.predictor import load
-    from vcm_lightning.models.initial import InitialModel
-    from vcm_lightning.networks.weights.reader import read_weights
-
-    if predictor is not None and spec.network != PREDICTOR_NETWORK:
-        raise VcmError(f"predictor: {folder} holds its own model")
-    if is_transformers(spec.network):
-        if not is_file(folder / TRANSFORMERS / "config.json"):
-            raise VcmError(f"{folder / TRANSFORMERS}: lacks config.json")
-        spec = replace(spec, network=(folder / TRANSFORMERS).absolute().as_posix())
-    elif spec.rebuildable:
-        file = file or SAFETENSORS
-    elif spec.network != PREDICTOR_NETWORK:
-        spec, file = replace(spec, network=ONNX_NETWORK), ONNX
-    weights = read_weights(folder / file, convert=False) if file else None
-    predictor = load(predictor) if isinstance(predictor, str) else predictor
-    model = InitialModel(spec, trained=True, weights=weights, predictor=predictor).build()
-    return model.eval().requires_grad_(False).fix_weights()

@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from itertools import groupby
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -10,10 +11,10 @@ import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vcm_lightning.datasets.listing import IGNORE
-from vcm_lightning.imaging.images import resize_labels, size_of
+from vcm_lightning.imaging.images import size_of
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.networks.inference.fixed import FixedNetwork
+from vcm_lightning.predictors.answers import located
 from vcm_lightning.predictors.base import Predictor
 from vcm_lightning.predictors.spec import ModelSpec, TaskName
 
@@ -59,8 +60,10 @@ class Model(nn.Module, Predictor):
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[Any]) -> list[NDArray]:
-        batches = (torch.tensor(self.spec.receive(image))[None] for image in inputs)
-        found = (self.labels(batch)[0].numpy() for batch in batches)
+        found: list[NDArray] = []
+        for _, alike in groupby(map(self.spec.receive, inputs), key=np.shape):
+            images = torch.tensor(np.stack(list(alike)), device=self.scale.device)
+            found.extend(self.labels(images).cpu().numpy())
         return list(map(self.located, found, map(size_of, inputs), strict=True))
 
     @abstractmethod
@@ -68,8 +71,7 @@ class Model(nn.Module, Predictor):
         """For another version of the batch's images: what a training step's logits compare with."""
 
     def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
-        """One image's labels, with any positions in pixels of that (width, height)."""
-        return labels
+        return located(self.spec, labels, size)
 
 
 class Labeller(Model):
@@ -97,7 +99,10 @@ class Labeller(Model):
         """Float32 logits for targets of the given (height, width), where targets have a size."""
 
     def labels(self, images: Tensor) -> Tensor:
-        return self.aligned(self(images), images.shape[1:3]).argmax(1)
+        return self.labels_of(self(images), images)
+
+    def labels_of(self, logits: Tensor, images: Tensor) -> Tensor:
+        return self.aligned(logits, images.shape[1:3]).argmax(1)
 
     def logits(self, images: Tensor, batch: Batch) -> Tensor:
         return self(images)
@@ -120,9 +125,6 @@ class Segmenter(Labeller):
     def aligned(self, logits: Tensor, size: tuple[int, ...]) -> Tensor:
         return F.interpolate(logits.float(), size, mode="bilinear", align_corners=False)
 
-    def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
-        return resize_labels(labels, size) if self.spec.input_size else labels
-
 
 class BoxModel(Model):
     """Boxes are rows of (left, top, right, bottom, score, class), with `IGNORE` as padding.
@@ -136,6 +138,3 @@ class BoxModel(Model):
 
     def labels(self, images: Tensor) -> Tensor:
         return self(images)
-
-    def located(self, labels: NDArray, size: tuple[int, int]) -> NDArray:
-        return labels[labels[:, 5] != IGNORE] * np.array([*size, *size, 1, 1], np.float64)

@@ -66,7 +66,9 @@ class SplitDetector(Detector, SplitPredictor):
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[Features]) -> list[NDArray]:
-        return [self.located(self.receive([maps], size)[0].numpy(), size) for maps, size in inputs]
+        return [
+            self.located(self.receive([maps], size)[0].cpu().numpy(), size) for maps, size in inputs
+        ]
 
     def receive(self, versions: Sequence[Maps], size: Size) -> Tensor:
         """The detections in each of several versions of one image's maps."""

@@ -3,9 +3,7 @@
 import logging
 import warnings
 from functools import cached_property
-from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -13,8 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from vcm_lightning.errors import VcmError, first_line
+from vcm_lightning.predictors.runtime import open_session, require
 from vcm_lightning.predictors.spec import ModelSpec
 
+_OUR_DOMAIN = "vcm"
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
 
 
@@ -29,10 +29,12 @@ class OnnxNetwork(nn.Module):
         metadata: What its exporter noted.
     """
 
+    traced: Tensor
+
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
-        self.session = _session(path, threads=0)
+        self.session = open_session(path, threads=0)
         inputs = self.session.get_inputs()
         self.declared = ", ".join(f"{one.type} of shape {one.shape}" for one in inputs)
         kinds = [_TYPES.get(one.type.removeprefix("tensor(")[:-1]) for one in inputs]
@@ -50,12 +52,18 @@ class OnnxNetwork(nn.Module):
     @cached_property
     def single_threaded(self) -> Any:
         """A session for callers that bring a thread for each core, which wastes less."""
-        return _session(self.path, threads=1)
+        return open_session(self.path, threads=1)
 
     def forward(self, inputs: Tensor, session: Any = None) -> Tensor:
         values = inputs.detach().float().cpu()
         values = values.round() if self.dtype == np.uint8 else values
         values = values.permute(0, 2, 3, 1) if self.planes_last else values
+        if torch.jit.is_tracing():
+            return _Opaque.apply(values.to(getattr(torch, self.dtype.__name__)), self)
+        return self.run(values, session).to(inputs.device)
+
+    def run(self, values: Tensor, session: Any = None) -> Tensor:
+        """On values in the file's own layout."""
         images, size = np.ascontiguousarray(values.numpy(), self.dtype), self.batch or len(values)
         filled = np.resize(images, (-(-len(images) // size) * size, *images.shape[1:]))
         try:
@@ -70,24 +78,59 @@ class OnnxNetwork(nn.Module):
                 f"{self.path}: takes {self.declared}, and does not run on {list(images.shape)} "
                 f"({first_line(error)})"
             ) from error
-        return torch.from_numpy(np.concatenate(outputs)[: len(images)]).to(inputs.device)
+        return torch.from_numpy(np.concatenate(outputs)[: len(images)])
 
 
-def _session(path: Path, threads: int) -> Any:
-    runtime = _require("onnxruntime")
-    options = runtime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, threads
-    # Idle threads would take the cores from the codec.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    try:
-        return runtime.InferenceSession(path, options, ["CPUExecutionProvider"])
-    except Exception as error:  # onnxruntime's errors share no base class.
-        raise VcmError(f"{path}: not an ONNX file that runs ({first_line(error)})") from error
+class _Opaque(torch.autograd.Function):
+    """An exported graph has one node for the file, which `with_file_inlined` replaces."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor, network: OnnxNetwork) -> Tensor:
+        network.traced = network.run(values)
+        return network.traced
+
+    @staticmethod
+    def symbolic(graph: Any, values: Any, network: OnnxNetwork) -> Any:
+        kind = values.type().with_dtype(network.traced.dtype)
+        return graph.op(f"{_OUR_DOMAIN}::File", values).setType(
+            kind.with_sizes([None] * network.traced.ndim)
+        )
+
+
+def with_file_inlined(exported: bytes, path: Path) -> bytes:
+    """Both get the later of their two sets of operators."""
+    onnx, convert = require("onnx"), require("onnx.version_converter").convert_version
+    ours, theirs = onnx.load_from_string(exported), onnx.load(path)
+    versions = [
+        next(one.version for one in model.opset_import if one.domain in ("", "ai.onnx"))
+        for model in (ours, theirs)
+    ]
+    ours, theirs = (convert(model, max(versions)) for model in (ours, theirs))
+    inner = require("onnx.compose").add_prefix(theirs, "file/").graph
+    nodes = list(ours.graph.node)
+    [place] = (place for place, node in enumerate(nodes) if node.domain == _OUR_DOMAIN)
+    weights = {tensor.name for tensor in inner.initializer}
+    [entrance] = (value.name for value in inner.input if value.name not in weights)
+    nodes[place : place + 1] = [
+        onnx.helper.make_node("Identity", nodes[place].input, [entrance]),
+        *inner.node,
+        onnx.helper.make_node("Identity", [inner.output[0].name], nodes[place].output),
+    ]
+    ends = ours.graph.input, ours.graph.output
+    graph = onnx.helper.make_graph(
+        nodes, "receiver", *ends, [*ours.graph.initializer, *inner.initializer]
+    )
+    return onnx.helper.make_model(
+        graph,
+        opset_imports=theirs.opset_import,
+        functions=theirs.functions,
+        ir_version=max(ours.ir_version, theirs.ir_version),
+    ).SerializeToString()
 
 
 def export_onnx(network: nn.Module, spec: ModelSpec) -> bytes:
     """One self-contained file, for any batch size, and any image size if the spec has none."""
-    _require("onnxscript")
+    require("onnxscript")
     width, height = spec.input_size or (128, 96)
     free = {0: "batch"} if spec.input_size else {0: "batch", 2: "height", 3: "width"}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -102,21 +145,14 @@ def export_onnx(network: nn.Module, spec: ModelSpec) -> bytes:
         )
     assert program is not None
     # The exporter notes each node's line of source code, with its path on this machine.
-    _require("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
+    require("onnx_ir.passes.common").ClearMetadataAndDocStringPass()(program.model)
     return program.model_proto.SerializeToString()
 
 
 def self_contained(path: Path) -> bytes:
     """The file together with any weights that its exporter put in files beside it."""
-    onnx = _require("onnx")
+    onnx = require("onnx")
     try:
         return onnx.load(path).SerializeToString()
     except Exception as error:  # protobuf's and the checker's errors share no base class.
         raise VcmError(f"{path}: not a whole ONNX file under 2 GB ({first_line(error)})") from error
-
-
-def _require(module: str) -> ModuleType:
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise VcmError(f"ONNX needs {module}: install vcm-lightning with its onnx extra") from error

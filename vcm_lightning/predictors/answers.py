@@ -7,10 +7,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.imaging.drawing import captioned, outlined, overlay, palette_png
-from vcm_lightning.imaging.images import Pixels, with_planes
+from vcm_lightning.imaging.images import Pixels, Size, resize_labels, with_planes
 from vcm_lightning.predictors.spec import ModelSpec
 
 LEAST_DRAWN_SCORE = 0.5
+
+
+def located(spec: ModelSpec, labels: NDArray, size: Size) -> NDArray:
+    """What a network gave for one image, with any positions in pixels of that (width, height)."""
+    if spec.task == "detection":  # Rows of padding have a negative class.
+        return labels[labels[:, 5] >= 0] * np.array([*size, *size, 1, 1], np.float64)
+    is_resized = spec.task == "segmentation" and spec.input_size
+    return resize_labels(labels, size) if is_resized else labels
 
 
 def as_json(spec: ModelSpec, labels: NDArray, save: Callable[[str, bytes], str]) -> Any:

@@ -40,20 +40,24 @@ def rate_section(comparison: Comparison, added: dict[str, Points]) -> Section:
         # Searched points are described in their study's own sections.
         ours = [e for e in means if e.codec == codec and not comparison.results(e)[0].run.searched]
         points, named = [PRISTINE, *study.manifest.points(codec)], len(study.procedures) > 1
-        rows: list[list[str | Cell]] = []
+        scores: list[list[str | Cell]] = []
+        sizes: list[list[list[str | Cell]]] = []
         for entry in ours:
             name = plain_name(entry.procedure) if named else f"{capitalised(title)} (%)"
-            rows.append([name, *(_figure(means[entry].get(p), _SCORE, 2) for p in points)])
-            rows += [
-                [unit, "", *(_figure(means[entry].get(p), column, 4) for p in points[1:])]
-                for unit, column in rates.items()
-            ]
-        sizes = [row for row in rows if row[0] in rates]
-        if len({tuple(row) for row in sizes}) == len(rates):  # Procedures on images share them.
-            rows = sizes[: len(rates)] + [row for row in rows if row not in sizes]
+            scores.append([name, *(_figure(means[entry].get(p), _SCORE, 2) for p in points)])
+            sizes.append(
+                [
+                    [unit, "", *(_figure(means[entry].get(p), column, 4) for p in points[1:])]
+                    for unit, column in rates.items()
+                ]
+            )
+        if sizes and all(own == sizes[0] for own in sizes):  # Procedures on images share them.
+            rows = sizes[0] + scores
+        else:
+            rows = [row for first, own in zip(scores, sizes, strict=True) for row in (first, *own)]
         if rows:
             header = [f"{codec}: {title} (%)" if named else codec, *(p.setting for p in points)]
-            section.tables.append(Table(codec * (len(study.codecs) > 1), header, rows))
+            section.tables.append(Table(codec if len(study.codecs) > 1 else "", header, rows))
     return section
 
 
@@ -199,8 +203,7 @@ def _against_the_anchor(comparison: Comparison, curve: Points) -> Cell:
 def bd_rate_cell(change: BdRate, sizes: str | None = None) -> Cell:
     """`sizes` stand in where there is no BD-rate."""
     if change.percent is None or change.interval is None:
-        reason = "a curve is flat" if "flat" in str(change.reason) else change.reason
         instead = f" Compare the sizes: {sizes}." if sizes else ""
-        return Cell(f"No BD-rate: {reason}.{instead}", prose=True)
+        return Cell(f"No BD-rate: {change.reason}.{instead}", prose=True)
     low, high = change.interval
     return Cell(f"{change.percent:+.1f}% ({low:+.1f} to {high:+.1f})".replace("-", "−"))

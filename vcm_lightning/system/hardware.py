@@ -24,6 +24,11 @@ def cores_each(processes: int = 1) -> int:
     return max(1, (os.process_cpu_count() or 1) // processes)
 
 
+def batch_pixels(on_cpu: bool) -> int:
+    """For inference. A CPU is fastest when the activations stay in its cache."""
+    return (8 if on_cpu else 64) * 224 * 224
+
+
 def in_threads[Job, Result](
     work: Callable[[Sequence[Job]], list[Result]], jobs: Sequence[Job], threads: int
 ) -> list[Result]:

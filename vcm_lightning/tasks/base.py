@@ -1,6 +1,7 @@
 """The LightningModule that every task shares."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal, NamedTuple
@@ -121,8 +122,8 @@ class Task(LightningModule, ABC):
         raise NotImplementedError
 
     @abstractmethod
-    def validation_step(self, batch: Batch) -> None:
-        """Adds the findings on each version of the batch to `tally`."""
+    def validation_step(self, batch: Batch) -> Mapping[str, Any] | None:
+        """Adds the findings on each version of the batch to `tally`. It may give the `answers`."""
 
     def outcome(self, rates: Rates, findings: NDArray) -> Outcome:
         """From all that `tally` has for one operating point."""
@@ -239,8 +240,8 @@ class Task(LightningModule, ABC):
             f"{self.optimisation.learning_rate:g}; try a lower rate"
         )
 
-    def test_step(self, batch: Batch) -> None:
-        self.validation_step(batch)
+    def test_step(self, batch: Batch) -> Mapping[str, Any] | None:
+        return self.validation_step(batch)
 
     def predict_step(self, batch: Batch) -> Tensor:
         return self.answers(batch)[0]
@@ -249,10 +250,6 @@ class Task(LightningModule, ABC):
         """The labels of each version of the batch."""
         versions = zip(batch.tested, batch.images, strict=True)
         return [self.model_for(point).labels(images) for point, images in versions]
-
-    def tested_answers(self, batch: Batch) -> list[Tensor]:
-        """`answers` right after a test, which may have kept them."""
-        return self.answers(batch)
 
     def on_validation_start(self) -> None:
         splits = self.data.catalogue.splits

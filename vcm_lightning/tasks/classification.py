@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from vcm_lightning.models.batch import Batch
 from vcm_lightning.tasks.labelling import Labelling
 
 
@@ -23,11 +22,3 @@ class Classification(Labelling):
     def confusions(self, predicted: Tensor, targets: Tensor) -> Tensor:
         places = torch.arange(len(targets), device=targets.device)
         return torch.stack([places, targets, predicted, torch.ones_like(targets)], dim=1)
-
-    def tested_answers(self, batch: Batch) -> list[Tensor]:
-        kept = {o.point: dict(o.confusions[:, [0, 2]].tolist()) for o in self.outcomes}
-        images = batch.indices.tolist()
-        try:
-            return [torch.tensor([kept[p][image] for image in images]) for p in batch.tested]
-        except KeyError:  # The test left out a quality, or stopped early.
-            return self.answers(batch)

@@ -42,15 +42,16 @@ class Detection(Task):
         rows = torch.cat([corners, answers[..., 4:]], dim=2).float()
         return rows.where(rows[..., 4:5] >= self.threshold, IGNORE)
 
-    def validation_step(self, batch: Batch) -> None:
+    def validation_step(self, batch: Batch) -> dict[str, list[Tensor]]:
         answers = self.answers(batch)
         if self.reference_kind == "pristine":
             self._compare(batch, answers)
-            return
-        for version, detections in enumerate(answers):
-            found = detections[..., 5] != IGNORE
-            findings = torch.column_stack([found.nonzero()[:, 0], detections[found]])
-            self.tally.update(batch, version, findings)
+        else:
+            for version, detections in enumerate(answers):
+                found = detections[..., 5] != IGNORE
+                findings = torch.column_stack([found.nonzero()[:, 0], detections[found]])
+                self.tally.update(batch, version, findings)
+        return {"answers": answers}
 
     def _compare(self, batch: Batch, answers: list[Tensor]) -> None:
         teacher = self.reference()

@@ -41,9 +41,9 @@ class Labelling(Task):
         """The loss terms alone."""
         return Step(batch, self.model(batch.images[0]), {}, {})
 
-    def validation_step(self, batch: Batch) -> None:
+    def validation_step(self, batch: Batch) -> dict[str, list[Tensor]]:
         targets, teacher = batch.targets.long(), None
-        size, wanted = targets.shape[1:], targets
+        size, wanted, answers = targets.shape[1:], targets, []
         if self.reference_kind == "pristine":
             size, teacher = batch.images.shape[2:4], self.reference()
             pristine = self.model.aligned(teacher(batch.images[0]), size)
@@ -56,5 +56,7 @@ class Labelling(Task):
             )
             ignored = {} if teacher else {"ignore_index": IGNORE}
             losses = F.cross_entropy(logits, wanted, reduction="none", **ignored)  # type: ignore[arg-type]
-            confusions = self.confusions(logits.argmax(1), targets)
+            answers.append(logits.argmax(1))
+            confusions = self.confusions(answers[-1], targets)
             self.tally.update(batch, version, confusions, losses.reshape(len(targets), -1).mean(1))
+        return {"answers": answers}

@@ -14,7 +14,6 @@ import torch
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from vcm_lightning.datamodules.loaders import CPU_BATCH_PIXELS, GPU_BATCH_PIXELS
 from vcm_lightning.datamodules.video import Stream, VideoData
 from vcm_lightning.imaging.images import Pixels
 from vcm_lightning.imaging.resize_crop import ResizeCrop
@@ -25,7 +24,7 @@ from vcm_lightning.metrics.over_time import every_frame
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.predictors.spec import ONNX_NETWORK, TaskName
 from vcm_lightning.system.files import exists, read_record, write_record
-from vcm_lightning.system.hardware import cores_each, read_ahead
+from vcm_lightning.system.hardware import batch_pixels, cores_each, read_ahead
 from vcm_lightning.tasks.base import Task
 from vcm_lightning.video.settings import VideoSettings
 
@@ -81,7 +80,7 @@ class Video(Task):
     def answer(self, frames: Iterable[Pixels], size: tuple[int, int]) -> Iterator[NDArray]:
         model, crop = self.model, self.model.spec.resize_crop or ResizeCrop()
         seen = model.seen_size(model.spec.input_size or crop.size(size))
-        budget = CPU_BATCH_PIXELS if self.device.type == "cpu" else GPU_BATCH_PIXELS
+        budget = batch_pixels(on_cpu=self.device.type == "cpu")
         count = max(1, budget // math.prod(seen))
         if model.spec.network == ONNX_NETWORK:  # Each core takes some images.
             count = max(count, min(4 * cores_each(), _MOST_FRAMES_AT_ONCE))

@@ -21,6 +21,7 @@ from vcm_lightning import upgrades
 from vcm_lightning.callbacks import FitRecord, Pictures, SaveInLongEpochs
 from vcm_lightning.callbacks.run import run_folder
 from vcm_lightning.compat.lightning import PatchedCli, SrunTasks, without_slurm_detection
+from vcm_lightning.compat.torch import make_float32_exact
 from vcm_lightning.configs.command_line import prepared
 from vcm_lightning.datamodules import ClassificationData, CodedDataModule
 from vcm_lightning.datasets.facts import DataFacts
@@ -32,7 +33,7 @@ from vcm_lightning.system.stopping import as_parent, has_parent_command
 from vcm_lightning.system.yaml_file import read_yaml
 from vcm_lightning.tasks import Classification, Task
 from vcm_lightning.training.checkpoints import SafeCheckpointIO, find_checkpoint
-from vcm_lightning.training.machine import fastest_precision, make_float32_exact, uses_cuda
+from vcm_lightning.training.machine import fastest_precision, uses_cuda
 from vcm_lightning.training.predictions import PrintPredictions
 from vcm_lightning.training.ranks import EndRanks
 

@@ -14,8 +14,3 @@ def fastest_precision(accelerator: object) -> str:
     else:
         native = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
     return "bf16-mixed" if native else "32-true"
-
-
-def make_float32_exact() -> None:
-    """GPUs would otherwise round the inputs of float32 convolutions to 10 bits."""
-    torch.backends.cudnn.allow_tf32 = False

@@ -111,7 +111,7 @@ class _Yolo(OutsideDetector):
             return in_threads(lambda part: self._detect(part, session), images, threads)
 
     def _detect(self, images: Sequence[Tensor], session: Any = None) -> list[Tensor]:
-        size, (height, width) = _size(self.network), images[0].shape[1:]
+        size, (height, width) = _size(self.network), map(int, images[0].shape[1:])
         fitted = size if self._is_detr else self.seen_size((width, height))
         spare = size[0] - fitted[0], size[1] - fitted[1]
         left, top = spare[0] // 2, spare[1] // 2

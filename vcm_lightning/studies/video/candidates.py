@@ -96,13 +96,8 @@ class Candidates:
         encoder = create_video_encoder(str(point.codec), **point.settings | settings | self.given)
         return replace(point, settings=encoder.settings())
 
-    def with_preset(
-        self, point: OperatingPoint, real_time: bool, quick: bool = False
-    ) -> OperatingPoint:
-        """The slowest that one core keeps up with. Without `real_time`, the default at least.
-
-        `quick` is for comparing candidates, and is never slower than the default.
-        """
+    def with_preset(self, point: OperatingPoint, real_time: bool) -> OperatingPoint:
+        """The slowest that one core keeps up with. Without `real_time`, the default at least."""
         encoder, speeds = self.encoder, self.encoder.real_time
         load = self._megapixels(point) * (
             1.3 if point.video and point.video.blur is not None else 1
@@ -111,8 +106,6 @@ class Candidates:
         preset = next((name for name, speed in speeds.items() if load <= speed), fastest)
         if not real_time:
             preset = max(preset, encoder.preset, key=encoder.presets.index)
-        if quick:
-            preset = min(preset, encoder.preset, key=encoder.presets.index)
         return self.with_settings(point, preset=preset)
 
     def near(self, wanted: list[tuple[OperatingPoint, float]], reach: bool = False) -> Points:

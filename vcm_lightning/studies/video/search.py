@@ -179,7 +179,7 @@ class VideoSearch:
 
         def candidates() -> dict[str, Points]:
             wanted = [
-                (place, self.offered.with_preset(point, procedure == SHRINK, quick=True))
+                (place, self._quick(point, procedure))
                 for place, best in enumerate(self.best)
                 for point in [best] * again
                 + self.offered.possible(p for p in others(best) if p != best)
@@ -232,6 +232,12 @@ class VideoSearch:
 
     def _prepared(self, point: OperatingPoint, procedure: str) -> OperatingPoint:
         return self.offered.with_preset(point, real_time=procedure == SHRINK)
+
+    def _quick(self, point: OperatingPoint, procedure: str) -> OperatingPoint:
+        """For comparing candidates: its preset is never slower than the default."""
+        encoder, point = self.offered.encoder, self._prepared(point, procedure)
+        presets = point.settings.get("preset", encoder.preset), encoder.preset
+        return self.offered.with_settings(point, preset=min(presets, key=encoder.presets.index))
 
     def _validate(
         self, procedure: str, find: Callable[[], Points]
