@@ -265,7 +265,10 @@ def test_batches_and_torch_give_the_exported_graphs_answers(bundle, study, teste
 @pytest.mark.parametrize("end", ["sender", "receiver"])
 def test_an_end_imports_only_what_its_requirements_name(end, bundle, tested, tmp_path):
     (tmp_path / "a.jpg").write_bytes(Sender(bundle).encode(tested[0]))
-    command = {"sender": ["encode", bundle, tested[0]], "receiver": ["decode", bundle, "a.jpg"]}
+    command = {
+        "sender": ["encode", bundle, tested[0], "--out=sent"],
+        "receiver": ["decode", bundle, "a.jpg"],
+    }
     named = re.findall(r"(.*)==", (bundle / f"requirements-{end}.txt").read_text())
     allowed = [name.lower() for name in [*named, "vcm-lightning", "vcm_lightning"]]
     hidden = [

@@ -45,7 +45,7 @@ def test_close_procedures_get_a_winner_only_from_three_seeds(invent, seeds, fact
 def test_a_curve_that_is_flat_within_noise_has_a_reason_instead(invent):
     flat = {40: 0.97, 20: 0.99, 10: 0.99, 5: 0.97}
     saving = Comparison(invent({("t0", 0): flat, ("t3", 0): flat}, 200)).bd_rates[T3]
-    assert saving.percent is None and "flat within noise" in saving.reason
+    assert saving.percent is None and "about as accurate" in saving.reason
 
 
 def test_a_seed_that_is_half_done_stays_out_of_the_cost(invent, tmp_path):

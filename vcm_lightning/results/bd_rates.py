@@ -83,7 +83,7 @@ def _with_interval(anchors: Floats, tests: Floats, shared_seeds: int) -> BdRate:
     for name, curves in (("the anchor's", anchor), ("its", test)):
         rise = curves[:, 1, 0] - curves[:, 1, -1]
         if interval_around(rise[0], rise[1:])[0] <= 0:
-            raise MeaninglessError(f"{name} curve is flat within noise")
+            raise MeaninglessError(f"{name} settings are all about as accurate")
     percent = bd_rate(tuple(anchor[0]), tuple(test[0]))
     resampled = np.array(
         [bd_rate_or_nan(tuple(a), tuple(t)) for a, t in zip(anchor[1:], test[1:], strict=True)]
