@@ -48,7 +48,9 @@ class LearnCodec(Callback):
         task.sender = self.sender = TrainedSender(self.facts, pixels, self.learning_rate)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        data_of(trainer).use_learned(Learned.from_file(self._file(), "the learned codec"))
+        data = data_of(trainer)
+        data.tested = ()  # The pictures are to show this budget, whatever was named.
+        data.use_learned(Learned.from_file(self._file(), "the learned codec"))
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]

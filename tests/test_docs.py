@@ -37,7 +37,7 @@ def example(page, mark):
     return block
 
 
-@pytest.mark.parametrize("method", ["spawn", pytest.param("fork", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("method", ["fork", pytest.param("spawn", marks=pytest.mark.slow)])
 def test_the_python_script_runs_once_with_a_worker(method, defects, trained, tmp_path):
     script = example("docs/extending.md", "trainer.fit").replace('"my-images"', "data, workers=1")
     script = script.replace("speed=0.1", "speed=2").replace('"baseline.ckpt"', repr(str(trained)))

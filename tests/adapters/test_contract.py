@@ -13,7 +13,18 @@ from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import as_measured
 from vcm_lightning.deploy.loading import load_model
 
-CASES = [(task, kind) for task, kinds in KINDS.items() for kind in kinds]
+CASES = [
+    pytest.param(task, kind, marks=pytest.mark.slow if kind == "torchvision" else ())
+    for task, kinds in KINDS.items()
+    for kind in kinds
+]
+
+NEED_TORCH = {
+    ("classification", "transformers-bgr"),
+    ("classification", "onnx-float16"),
+    ("segmentation", "transformers"),
+    ("detection", "transformers"),
+}
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +47,9 @@ def test_it_answers_as_in_its_own_library_from_study_to_bundle(task, kind, image
     pristine, coded = results(study, split="test")
     assert (pristine["metric"], float(pristine["value"])) == ("agreement", 1)
     exported = vcm("export", study, "--quality 40 --out", bundle).succeeded()
-    print(task, kind, exported.err)
+    assert (bundle / "receiver.onnx").exists() == (
+        (task, kind) not in NEED_TORCH and kind != "predictor"
+    ), exported.err
     shutil.rmtree(tmp_path / "source")
     assert str(tmp_path) not in "".join(p.read_text() for p in bundle.rglob("*.json"))
 

@@ -38,7 +38,8 @@ def whole(defects, trained, tmp_path_factory):
 
 
 @pytest.mark.parametrize(
-    ("ranks", "workers"), [(1, 0), (1, 2), pytest.param(2, 0, marks=pytest.mark.slow), (2, 2)]
+    ("ranks", "workers"),
+    [(1, 0), (1, 2), *(pytest.param(2, n, marks=pytest.mark.slow) for n in (0, 2))],
 )
 def test_what_the_workers_really_coded_fresh_and_resumed(
     defects, trained, tmp_path, ranks, workers

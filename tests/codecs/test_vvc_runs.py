@@ -30,6 +30,7 @@ def alone(codec, jobs):
 
 
 @pytest.mark.parametrize("preset", ["faster", "medium"])
+@pytest.mark.slow
 def test_mixed_jobs_keep_their_bytes_and_their_order(preset, photo, runs):
     grey = photo[:24, :24, 0]
     images = [*frames(2, 24), grey, photo[:21, :19], photo[30:51, 30:49], photo[:16, :16]]

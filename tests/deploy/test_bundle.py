@@ -65,6 +65,7 @@ def test_the_field_gives_the_studys_figures_and_onnxruntime_agrees(study, bundle
     assert [spec["classes"][i] for i in logits.argmax(1)] == [line["prediction"] for line in lines]
 
 
+@pytest.mark.slow
 def test_a_vvc_bundle(defects, trained, tested, tmp_path):
     options = "--codec vvc --qualities [37] --codec_settings.vvc", '{"preset":"faster"}'
     study = sweep(defects, trained, tmp_path / "study", *options)

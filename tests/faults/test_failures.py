@@ -40,6 +40,7 @@ def study(defects, trained, out):
         pytest.param("SIGKILL", 1, "rank 1 was killed", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_signal_to_one_rank_ends_both(defects, tmp_path, name, rank, named):
     plug_in = f"--trainer.callbacks+=tests.faults.commands.Signal --trainer.callbacks.name {name}"
     options = "--trainer.devices 2", plug_in, f"--trainer.callbacks.rank {rank}"
@@ -86,6 +87,7 @@ def test_a_dead_worker(defects, tmp_path):
         pytest.param("SIGTERM", 1, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_an_encoder_ends_with_the_command(defects, tmp_path, name, workers):
     if name == "SIGKILL" and not shutil.which("setpriv"):
         pytest.skip("needs setpriv")
@@ -103,6 +105,7 @@ def test_an_encoder_ends_with_the_command(defects, tmp_path, name, workers):
 
 
 @pytest.mark.parametrize("most_bytes", [600_000, pytest.param(9_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_disk_that_takes_no_more(defects, trained, tmp_path, most_bytes):
     import resource
 
@@ -126,6 +129,7 @@ def test_a_folder_that_is_read_only(defects, trained, tmp_path):
 
 
 @pytest.mark.parametrize("root", ["data", pytest.param("locked/class", marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_a_forbidden_folder_is_not_taken_for_an_absent_one(defects, tmp_path, root):
     shutil.copytree(defects, tmp_path / "data")
     (tmp_path / "locked").mkdir()

@@ -90,6 +90,7 @@ def test_resnet50_has_the_strides_and_dilations_that_weights_cannot_show(resnet5
     assert rates == [12, 24, 36]
 
 
+@pytest.mark.slow
 def test_exports_for_any_height_and_width(resnet18):
     spec = ModelSpec("segmentation", "deeplabv3plus_resnet18", ("a",), None, (0.0,) * 3, (1.0,) * 3)
     session = onnxruntime.InferenceSession(export_onnx(resnet18, spec))

@@ -97,6 +97,7 @@ def test_a_saved_model_gives_what_torchvision_gives(tmp_path, theirs):
     assert_same(initial, theirs)
 
 
+@pytest.mark.slow
 def test_the_download_gives_what_torchvision_gives(downloads, published, capsys, monkeypatch):
     initial = ModelOptions("detection").resolve(data("person", "hair drier"))
     assert initial.trained
@@ -105,6 +106,7 @@ def test_the_download_gives_what_torchvision_gives(downloads, published, capsys,
     assert not capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_the_published_file_is_known_by_its_content(tmp_path, published, monkeypatch):
     path, key = tmp_path / "renamed.pth", "backbone.bn1.weight"
     torch.save(published, path)

@@ -17,7 +17,9 @@ def advice(records, *options):
     return recommend(records, *options).succeeded().out
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize(
+    "case", [pytest.param(c, marks=() if c.startswith("360") else pytest.mark.slow) for c in CASES]
+)
 def test_the_promise_is_kept_nine_times_in_ten(case):
     population, limit = CASES[case]
     figures = population.simulate(limit, 30)

@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.support import results, summary, vcm
 from vcm_lightning.reports.blocks import Section
 from vcm_lightning.reports.report import Report
@@ -30,6 +32,7 @@ class Epochs(Study):
         return planner.stages({"baseline": planner.untrained, "one": fit, "two": fit}, self.codecs)
 
 
+@pytest.mark.slow
 def test_a_new_study_needs_no_change_to_the_engine(defects, trained, tmp_path, monkeypatch):
     monkeypatch.setitem(registry.STUDIES, "epochs", Epochs)
     study = tmp_path / "study"

@@ -32,6 +32,7 @@ def exported(study, folder, procedure, quality):
     return folder
 
 
+@pytest.mark.slow
 def test_every_procedure_is_reported_coded_and_uncoded(study):
     rows = results(study, split="test", metric="map50")
     tested = {name: [] for name in summary(study)["procedures"]}
@@ -52,6 +53,7 @@ def test_every_procedure_is_reported_coded_and_uncoded(study):
     assert (bits["8"] - bits["4"], bits["4"] - bits["2"]) == (4 * samples, 2 * samples)
 
 
+@pytest.mark.slow
 def test_the_page_and_compressai_visions_file(study):
     page = (study / "report.html").read_text()
     for title in ("The frames that are sent", "What each end costs", "without parameter sets"):
@@ -72,6 +74,7 @@ def test_the_page_and_compressai_visions_file(study):
         ("image_anchor", 22),
     ],
 )
+@pytest.mark.slow
 def test_a_bundle_reproduces_the_study(study, shapes, tmp_path, procedure, quality):
     bundle, records = exported(study, tmp_path / "bundle", procedure, quality), StudyFolder(study)
     outcome = by_quality(records.first_seeds()[procedure].folder / "test.npz")[quality]
@@ -90,6 +93,7 @@ def test_a_bundle_reproduces_the_study(study, shapes, tmp_path, procedure, quali
     np.testing.assert_allclose(found, outcome.detections[:, 1:], atol=2e-3)
 
 
+@pytest.mark.slow
 def test_streams_from_another_bundle_or_cut_short_are_refused(study, shapes, tmp_path):
     ours, other = (exported(study, tmp_path / n, n, 22) for n in ("emsfc", "emsfc_bottom_up"))
     vcm("encode", ours, next(shapes.rglob("*.[jp][pn]g")), "--out", tmp_path / "sent").succeeded()

@@ -64,6 +64,7 @@ def test_a_moved_study_rebuilds_the_same_report_and_trains_nothing_again(
     assert results(moved) == results(study)
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_ends_with_the_same_results(study, defects, tmp_path, monkeypatch):
     from vcm_lightning.tasks import Task
 
@@ -141,6 +142,7 @@ def test_bad_options_leave_no_folder_behind(defects, tmp_path, option, named):
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_a_study_on_two_ranks(study, defects, tmp_path):
     start = study / "runs" / "pristine" / "seed0" / "checkpoints" / "last.ckpt"
     only_test = shutil.copytree(defects, tmp_path / "data" / "test").parent
@@ -160,6 +162,7 @@ def test_several_codecs_are_compared_with_the_first(defects, trained, tmp_path):
     assert results(tmp_path, codec="webp", quality="10")[0]["header_bits"] == ""
 
 
+@pytest.mark.slow
 def test_segmentation_goes_through_a_study_and_a_bundle(scenes, tmp_path):
     study, bundle = tmp_path / "study", tmp_path / "bundle"
     options = "--task segmentation --network deeplabv3plus_resnet18 --model.pretrained false"

@@ -3,6 +3,8 @@
 import re
 from dataclasses import fields
 
+import pytest
+
 from tests.support import vcm
 from vcm_lightning.studies.engine import progress
 from vcm_lightning.studies.engine.options import StudyOptions
@@ -13,6 +15,7 @@ def counts(err):
     return [(int(n), int(total)) for n, total in re.findall(r"^\[(\d+)/(\d+)\]", err, re.MULTILINE)]
 
 
+@pytest.mark.slow
 def test_a_search_has_one_count_that_ends_at_its_total(defects, trained, tmp_path):
     command = (
         "study shrink --frozen true --qualities [90,30] --budgets [600,400] --weights",

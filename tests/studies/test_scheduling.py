@@ -32,6 +32,7 @@ def test_a_dry_run_trains_nothing_and_binds_nobody(defects, tmp_path):
     assert {words[3] for words in again} == set(map(str, tmp_path.glob("runs/*/*/*")))
 
 
+@pytest.mark.slow
 def test_the_study_picks_up_what_its_commands_did(defects, tmp_path):
     def study(out, *more):
         return vcm(STUDY, "--speed 2 --data", defects, "--out", out, *more)

@@ -103,6 +103,7 @@ def test_a_frozen_shrink_trains_nothing_and_its_bundle_is_checked(images, tmp_pa
     assert "refuses 1 more" in broken.out and "small.png" in broken.err
 
 
+@pytest.mark.slow
 def test_it_goes_up_to_the_source_files(images, tmp_path):
     options = f"--predictor {MODELS}.Grain --max_drop 5 --data", images
     advice = vcm("study shrink", *options, "--out", tmp_path).succeeded().err
@@ -110,6 +111,7 @@ def test_it_goes_up_to_the_source_files(images, tmp_path):
     assert "Use jpeg" in vcm("recommend", tmp_path, "--max_drop 40").succeeded().out
 
 
+@pytest.mark.slow
 def test_a_tuned_shrink_adds_higher_qualities_only_if_the_limit_needs_them(
     defects, trained, tmp_path
 ):
@@ -178,6 +180,7 @@ def exported(study, bundle):
         pytest.param("segmentation", "torchvision", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_tuned_weights_come_back_in_the_users_format(task, kind, tmp_path):
     options, _ = KINDS[task][kind](tmp_path)
     study, bundle, data = tmp_path / "study", tmp_path / "bundle", frames(tmp_path / "data", 12)
@@ -219,6 +222,7 @@ def test_a_fit_without_labels_has_the_teachers_term_alone(defects, trained, tmp_
     assert "macro F1" in vcm("check", bundle, defects).succeeded().out
 
 
+@pytest.mark.slow
 def test_our_detector_learns_from_its_own_boxes(shapes, detector, tmp_path):
     options = "--threshold 0.3 --weights", detector, "--data", shapes / "JPEGImages"
     vcm(
@@ -260,6 +264,7 @@ def test_agreement_does_not_depend_on_the_ranks(images, tmp_path):
     assert results(tmp_path / "one") == results(tmp_path / "two")
 
 
+@pytest.mark.slow
 def test_hidden_labels_still_keep_a_models_training_images_out_of_the_test(
     defects, trained, tmp_path
 ):

@@ -36,10 +36,14 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in SHIPPED if name not in OTHER_TASKS])
 def test_each_classification_config_fits_and_tests(name, defects, trained):
-    common = f"--config {name} --model.network cnn3 --data.qualities [20] --data.root", defects
+    quality = "2000" if "learned" in name else "20"
+    common = (
+        f"--config {name} --model.network cnn3 --data.qualities [{quality}] --data.root",
+        defects,
+    )
     vcm("fit", *common, "--model.weights", trained, "--trainer.max_epochs 1").succeeded()
     rows = vcm("test", *common, "--ckpt_path last").rows()
-    assert {row["quality"] for row in rows} == {"pristine", "20"}
+    assert {row["quality"] for row in rows} == {"pristine", quality}
 
 
 @pytest.mark.parametrize("name", [name for name in SHIPPED if "cityscapes" in name])
@@ -225,6 +229,7 @@ def test_a_checkpoint_that_does_not_fit_is_named(defects, trained):
     vcm("test --ckpt_path newer.ckpt --data.root", defects).refused("newer vcm-lightning")
 
 
+@pytest.mark.slow
 def test_a_terminated_fit_does_not_look_like_success(defects):
     options = f"fit {ON_CPU} --model.network cnn3 --trainer.max_epochs 9999 --data.root".split()
     command = [sys.executable, "-m", "vcm_lightning", *options, defects]

@@ -66,6 +66,7 @@ def test_a_datamodule_codes_images_again_after_serving_features(shapes, detector
     assert whole.outcomes[1].bits.min() > 0
 
 
+@pytest.mark.slow
 def test_stored_pyramids_change_nothing(shapes, detector, tmp_path, monkeypatch):
     def fit(name):
         options = "--trainer.max_epochs 2 --data.codec hevc --data.qualities [32]"

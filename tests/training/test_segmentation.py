@@ -27,6 +27,7 @@ def checkpoint(scenes, tmp_path_factory):
     return next(folder.rglob("last.ckpt"))
 
 
+@pytest.mark.slow
 def test_miou_is_that_of_the_written_masks_on_one_rank_and_two(scenes, checkpoint, tmp_path):
     common = (
         TASK,
@@ -62,6 +63,7 @@ def test_miou_is_that_of_the_written_masks_on_one_rank_and_two(scenes, checkpoin
     assert expected.min() > 0.2
 
 
+@pytest.mark.slow
 def test_frames_of_mixed_sizes_train_and_are_scored_at_their_masks_size(
     scenes, checkpoint, tmp_path
 ):

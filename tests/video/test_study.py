@@ -151,6 +151,7 @@ def test_check_measures_later_footage(folder):
 
 
 @pytest.mark.parametrize(("model", "codec"), [("RedPixels", "hevc"), ("RedSide", "av1")])
+@pytest.mark.slow
 def test_a_sweep_needs_no_labels_for_any_task(tmp_path, model, codec):
     clip, model = film(tmp_path / "a.avi", 100), f"--predictor tests.video.support.{model}"
     options = f"--codec {codec} --qualities [20,50] --max_delay 0"
@@ -169,6 +170,7 @@ def test_a_sweep_needs_no_labels_for_any_task(tmp_path, model, codec):
         )
 
 
+@pytest.mark.slow
 def test_footage_that_is_small_already_is_passed_on(tmp_path):
     clip = film(tmp_path / "a.mp4", 200, "-crf 40 -pix_fmt yuv420p")
     vcm("study sweep", RED, "--qualities 10 --data", clip, "--out", tmp_path / "study").succeeded()

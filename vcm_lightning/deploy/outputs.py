@@ -64,7 +64,6 @@ class Outputs:
 
     def __init__(self, folder: Path, inputs: dict[Path, Path], overwrite: bool) -> None:
         self.folder, self.inputs, self.overwrite = folder, inputs, overwrite
-        self.sources = {path.resolve() for path in inputs}
         self.owners: dict[str, Path] = {}
         self._list = cache_folder("outputs") / digest(str(folder.resolve()))
 
@@ -75,7 +74,7 @@ class Outputs:
         owner = self.owners.setdefault(composed(str(target)).casefold(), source)
         if owner != source:
             raise VcmError(f"{source}: not written, as {owner} has the same stem")
-        if target.resolve() in self.sources:
+        if target.resolve() in self._sources:
             raise VcmError(f"{source}: not written, as {target} is an input; choose another --out")
         if exists(target):
             present = target if isinstance(content, Path) else target.read_bytes()
@@ -101,6 +100,10 @@ class Outputs:
             with self._list.open("a") as file:
                 print(mark, file=file)
         return str(target)
+
+    @cached_property
+    def _sources(self) -> set[Path]:
+        return {path.resolve() for path in self.inputs}
 
     @cached_property
     def _written(self) -> set[str]:
