@@ -306,7 +306,8 @@ def _printed(run: Run) -> dict:
 
 def _bits_in(table: str) -> dict[str, int]:
     rows = [row for row in csv.DictReader(StringIO(table)) if row["quality"] != "pristine"]
-    return {row["quality"]: int(row["bits"]) for row in rows}
+    by_split = {(row["quality"], row["split"]): int(row["bits"]) for row in rows}
+    return {q: sum(bits for (own, _), bits in by_split.items() if own == q) for q, _ in by_split}
 
 
 def _require_same(plain: object, ours: object, tolerance: float = 0) -> None:

@@ -1,10 +1,11 @@
 """Baseline JPEG: as the papers have it, or with tables of our own and nothing to spare."""
 
+from functools import lru_cache
 from io import BytesIO
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from PIL import features
 from PIL.JpegImagePlugin import JpegImageFile
 
@@ -83,7 +84,7 @@ class Jpeg(PillowCodec):
             options["subsampling"] = self.subsampling
         if self.tables is None:
             return options | {"quality": quality}
-        return options | {"qtables": _steps_at(self.tables, quality).tolist()}
+        return options | {"qtables": _steps_at(tuple(map(tuple, self.tables)), quality)}
 
     def _encode(self, image: NDArray, quality: int) -> bytes:
         if not self.compact:
@@ -104,9 +105,10 @@ def _steps_in(stream: bytes) -> NDArray[np.int64]:
     return np.array([picture.quantization[table] for *_, table in picture.layer]).clip(1)
 
 
-def _steps_at(tables: ArrayLike, quality: int) -> NDArray[np.int64]:
+@lru_cache(maxsize=256)
+def _steps_at(tables: tuple[tuple[int, ...], ...], quality: int) -> list[list[int]]:
     percent = 5000 // quality if quality < 50 else 200 - 2 * quality
-    return ((np.asarray(tables, np.int64) * percent + 50) // 100).clip(1, 255)
+    return ((np.asarray(tables, np.int64) * percent + 50) // 100).clip(1, 255).tolist()
 
 
 def _are_tables(tables: Any) -> bool:

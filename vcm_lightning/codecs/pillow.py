@@ -1,6 +1,7 @@
 """The still-image codecs that Pillow brings."""
 
 from abc import abstractmethod
+from functools import cached_property
 from io import BytesIO
 from typing import Any, ClassVar
 
@@ -68,8 +69,12 @@ class PillowCodec(Codec):
     def _encoder(self) -> str:
         return f"{self.library} {features.version(self.pillow_feature)}"
 
+    @cached_property
+    def _has_library(self) -> bool:
+        return bool(features.check(self.pillow_feature))
+
     def _require_library(self) -> None:
-        if not features.check(self.pillow_feature):
+        if not self._has_library:
             raise VcmError(
                 f"{self.name} needs a Pillow built with {self.library}: "
                 "pip install --force-reinstall --only-binary pillow pillow"

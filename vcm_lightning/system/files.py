@@ -117,9 +117,12 @@ def require_at_most(path: Path, megabytes: int, size: int | None = None) -> None
 
 
 def read_bytes(path: Path, megabytes: int) -> bytes:
-    require_at_most(path, megabytes)
+    status = path.stat()
+    require_at_most(path, megabytes, status.st_size)
+    if stat.S_ISREG(status.st_mode):
+        return path.read_bytes()
     with path.open("rb") as file:  # A pipe's length shows only in reading it.
-        content = file.read(-1 if path.is_file() else megabytes * 10**6 + 1)
+        content = file.read(megabytes * 10**6 + 1)
     require_at_most(path, megabytes, len(content))
     return content
 

@@ -197,7 +197,9 @@ class Task(LightningModule, ABC):
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         # Dropout and noise then repeat in a resumed fit.
         entropy = [run_seed(), self.current_epoch, batch_idx]
-        torch.manual_seed(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
+        seed = int(np.random.default_rng([*entropy, self.global_rank]).integers(2**62))
+        # Seeding every kind of device takes as long as a small network's step.
+        (torch.default_generator if self.device.type == "cpu" else torch).manual_seed(seed)
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         learn = self.learn if self.reference_kind == "labels" else self.learn_without_labels
