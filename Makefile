@@ -53,7 +53,7 @@ bench: $(PEERS)
 	@$(BIN)/python -m tests.benchmarks.run $(BENCH)
 
 # The most telling part comes first. `make bench-gpu-fit` runs one alone.
-bench-gpu: $(addprefix bench-gpu-,sweep fit studies detr memory)
+bench-gpu: $(addprefix bench-gpu-,sweep fit studies detr memory) test-gpu
 
 bench-gpu-%: $(INSTALLED)
 	@$(BIN)/python -m tests.benchmarks.run --gpu --repeats 1 --jobs $* $(BENCH)

@@ -77,3 +77,13 @@ def test_a_video_study_gives_its_results_and_its_stream_the_same_answers(tmp_pat
     for bundle in ("bundle", "again"):
         assert vcm(f"decode {bundle} sent --predictor {RED}").lines() == answers
     assert len(answers) == 200
+
+
+def test_a_learned_bundle_writes_the_same_streams_and_gives_the_same_answers(tmp_path, monkeypatch):
+    shutil.unpack_archive(Path(__file__).with_name("0.6.0-learned.zip"), tmp_path)
+    monkeypatch.chdir(tmp_path)
+    vcm("encode bundle images --out again").succeeded()
+    then, now = ([p.read_bytes() for p in sorted(Path(f).iterdir())] for f in ("sent", "again"))
+    answers = [json.loads(line) for line in Path("answers.jsonl").read_text().splitlines()]
+    assert now == then and vcm("decode bundle sent").lines() == answers
+    assert len({answer["prediction"] for answer in answers}) > 1

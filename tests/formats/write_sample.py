@@ -78,6 +78,22 @@ def write_video():
     tidy("*.png")
 
 
+def write_learned():
+    """A bundle with a learned codec and an exported receiver, and streams for it."""
+    write_defects(Path("data"), per_class=16, side=48, strength=4)
+    study = "study shrink --network cnn3 --codec learned --procedures shrink --budgets 40"
+    options = "--data data --out study --batch_size 8 --trainer.precision 32-true"
+    assert not main(f"{study} {options}".split())
+    assert not main(["export", "study", "--quality", "40", "--out", "sample/bundle"])
+    Path("sample/images").mkdir()
+    for image in Path("data").glob("*/*_0.png"):
+        image.copy_into("sample/images")
+    with chdir("sample"):
+        assert not main(["encode", "bundle", "images", "--out", "sent"])
+        with Path("answers.jsonl").open("w") as file, redirect_stdout(file):
+            assert not main(["decode", "bundle", "sent"])
+
+
 def tidy(*more):
     """Removes what is rebuilt, and what names this machine's folders."""
     for manifest in Path("sample").glob("*/study.json"):
@@ -96,7 +112,9 @@ def tidy(*more):
 
 
 if __name__ == "__main__":
-    special = {"results": write_results, "video": write_video}.get(sys.argv[1])
+    special = {"results": write_results, "video": write_video, "learned": write_learned}.get(
+        sys.argv[1]
+    )
     target = Path(__file__).absolute().with_name(__version__ + f"-{sys.argv[1]}" * bool(special))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         special() if special else write(*sys.argv[1:])

@@ -17,7 +17,7 @@ STUDY = "study shrink --codec learned --qualities [10]"
 @pytest.fixture(scope="module")
 def study(defects, trained, tmp_path_factory):
     folder = tmp_path_factory.mktemp("learned")
-    options = "--budgets [40,22] --max_epochs 20 --batch_size 8 --procedures shrink --weights"
+    options = "--budgets [40,22] --max_epochs 15 --batch_size 8 --procedures shrink --weights"
     vcm(STUDY, options, trained, "--data", defects, "--out", folder).succeeded()
     return folder
 

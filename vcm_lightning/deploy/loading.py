@@ -59,5 +59,6 @@ def load_model(
         model.to(device)
     except (AssertionError, ImportError, RuntimeError) as error:
         raise VcmError(f"device: {device} cannot be used ({first_line(error)})") from error
-    make_float32_exact()
+    if device != "cpu":
+        make_float32_exact()
     return model.eval().requires_grad_(False).fix_weights()

@@ -43,7 +43,9 @@ def rate_section(comparison: Comparison, added: dict[str, Points]) -> Section:
         scores: list[list[str | Cell]] = []
         sizes: list[list[list[str | Cell]]] = []
         for entry in ours:
-            name = plain_name(entry.procedure) if named else f"{capitalised(title)} (%)"
+            name = (
+                plain_name(entry.procedure, codec=codec) if named else f"{capitalised(title)} (%)"
+            )
             scores.append([name, *(_figure(means[entry].get(p), _SCORE, 2) for p in points)])
             sizes.append(
                 [

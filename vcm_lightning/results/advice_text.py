@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.scores import AGREEMENT, TITLES
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint, VideoPipeline
@@ -148,7 +149,9 @@ def _model(study: StudyFolder, result: Result) -> str:
             else "your model as it is"
         )
     images = "pristine" if "/pristine/" in str(run.weights) else "compressed"
-    if run.train_quality is not None:
+    if run.codec == Learned.name:
+        trained = "together with it"
+    elif run.train_quality is not None:
         trained = f"at {OperatingPoint(run.codec, run.train_quality).setting}"
     elif result.is_split:
         trained = "to send features"

@@ -42,7 +42,7 @@ class Comparison:
             self.bare_bd_rates = {e: self.between(self.anchor, e, bare=True) for e in self.entries}
 
     def name(self, entry: Entry) -> str:
-        plain = plain_name(entry.procedure, bool(self.study.manifest.data.video))
+        plain = plain_name(entry.procedure, bool(self.study.manifest.data.video), entry.codec)
         if len({other.procedure for other in self.entries}) == len(self.entries):
             return plain
         return entry.codec if len(self.study.procedures) == 1 else f"{plain}, {entry.codec}"

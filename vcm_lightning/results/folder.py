@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.datasets.sequences import sequences
 from vcm_lightning.errors import VcmError
 from vcm_lightning.metrics.outcome_file import load_outcomes
@@ -76,6 +77,8 @@ class StudyFolder:
 
     def describe(self, point: OperatingPoint) -> str:
         """Such as "jpeg at Q 30", with whatever else sets it apart."""
+        if point.codec == Learned.name:
+            return f"the learned codec for {point.setting}"
         changes = ", ".join(point.changes(self.manifest.coding(str(point.codec)).settings))
         return f"{point.codec} at {point.setting}" + f" ({changes})" * bool(changes)
 

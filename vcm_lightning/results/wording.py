@@ -63,7 +63,8 @@ _PROCEDURES = {
 _ON_VIDEO = {"baseline": "Plain encoder", "stock": "Tuned encoder", "shrink": "Our own sender"}
 
 
-def plain_name(procedure: str, video: bool = False) -> str:
+def plain_name(procedure: str, video: bool = False, codec: str = "") -> str:
     """With the name that options and files have for it."""
     title = (_ON_VIDEO if video else _PROCEDURES).get(procedure)
+    title = "Learned codec" if codec == "learned" else title
     return f"{title} ({procedure})" if title else procedure

@@ -36,7 +36,7 @@ class Transforms:
     """Both transforms are a linear one on blocks, as in JPEG, plus a convolutional network.
 
     Attributes:
-        width: Sets the size of the sender.
+        width: Sets the size of all three networks.
     """
 
     planes: int
@@ -49,6 +49,7 @@ class Transforms:
     @cached_property
     def layers(self) -> dict[str, Layer]:
         planes, width, channels = self.planes, self.width, self.channels
+        hidden = 16 * -(-width // 6)
         layers = {
             "analysis_block": Layer(planes * BLOCK**2, channels, 1, BLOCK),
             "analysis_0": Layer(planes * 4**2, width, 1, 4),
@@ -57,10 +58,10 @@ class Transforms:
             "analysis_3": Layer(2 * width, 2 * width, 3, BLOCK, stride=2),
             "analysis_4": Layer(2 * width, channels, 3, BLOCK),
             "synthesis_block": Layer(channels, planes * BLOCK**2, 1, BLOCK),
-            "synthesis_0": Layer(channels, 128, 3, BLOCK),
-            "synthesis_1": Layer(128, 256, 3, BLOCK),
-            "synthesis_2": Layer(64, 128, 3, 8),
-            "synthesis_3": Layer(32, planes * 4**2, 3, 4),
+            "synthesis_0": Layer(channels, hidden, 3, BLOCK),
+            "synthesis_1": Layer(hidden, 2 * hidden, 3, BLOCK),
+            "synthesis_2": Layer(hidden // 2, hidden, 3, 8),
+            "synthesis_3": Layer(hidden // 4, planes * 4**2, 3, 4),
         }
         for step in range(PASSES):
             layers[f"context_{step}_0"] = Layer(channels, channels, 3, BLOCK)

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from vcm_lightning.models.adapters.base import (
 from vcm_lightning.models.base import Classifier, Model, Segmenter
 from vcm_lightning.networks.onnx import OnnxNetwork
 from vcm_lightning.predictors.spec import ONNX_NETWORK, ModelSpec
-from vcm_lightning.system.hardware import cores_each, in_threads
+from vcm_lightning.system.hardware import cores_each
 
 # Ultralytics' own defaults for measuring mAP.
 _LEAST_SCORE, _MOST_OVERLAP, _MOST_DETECTIONS, _PADDING = 0.001, 0.7, 300, 114
@@ -108,7 +109,8 @@ class _Yolo(OutsideDetector):
             if (self.network.batch or 1) > 1 or 2 * threads <= cores_each() or threads == 1:
                 return self._detect(images)
             session = self.network.single_threaded
-            return in_threads(lambda part: self._detect(part, session), images, threads)
+            with ThreadPoolExecutor(threads) as pool:  # One at a time, they stay in the cache.
+                return list(pool.map(lambda image: self._detect([image], session)[0], images))
 
     def _detect(self, images: Sequence[Tensor], session: Any = None) -> list[Tensor]:
         size, (height, width) = _size(self.network), map(int, images[0].shape[1:])
@@ -117,9 +119,10 @@ class _Yolo(OutsideDetector):
         left, top = spare[0] // 2, spare[1] // 2
         # With the planes last, as they are in memory.
         pixels = torch.stack([image.movedim(0, 2) for image in images]).movedim(3, 1)
-        pixels = F.interpolate(pixels.float(), fitted[::-1], mode="bilinear").round()
-        pixels = F.pad(pixels, (left, spare[0] - left, top, spare[1] - top), value=_PADDING)
-        outputs = self.network(pixels[:, : self.network.planes] / 255, session)
+        pixels = F.interpolate(pixels.float(), fitted[::-1], mode="bilinear").round_().div_(255)
+        padding = left, spare[0] - left, top, spare[1] - top
+        pixels = F.pad(pixels.contiguous(), padding, value=_PADDING / 255)
+        outputs = self.network(pixels[:, : self.network.planes], session)
         found = list(map(self._rows, outputs.float().cpu()))
         for rows in found:
             corners = (rows[:, :4] - torch.tensor([left, top] * 2)) / torch.tensor(fitted * 2)
