@@ -15,6 +15,7 @@ def requirements(bundle: Bundle, is_exported: bool) -> dict[str, bytes]:
     """The content of each file. `is_exported` says whether the receiver runs without torch."""
     codec, spec = bundle.sender.codec, bundle.spec
     both = {_ALWAYS: True, "av": bundle.sender.video or codec in (Avc.name, Hevc.name, Vvc.name)}
+    both["scipy"] = bundle.sender.video
     sender = {_TORCH: spec.bridge, "imageio-ffmpeg": codec == Vvc.name}
     receiver = {
         _TORCH: not is_exported,
@@ -24,7 +25,7 @@ def requirements(bundle: Bundle, is_exported: bool) -> dict[str, bytes]:
     files = {}
     for file, own in zip(REQUIREMENTS, (sender, receiver), strict=True):
         names = " ".join(names for names, needed in (both | own).items() if needed).split()
-        files[file] = "".join(f"{_pinned(name)}\n" for name in sorted(names)).encode()
+        files[file] = "".join(f"{_pinned(name)}\n" for name in sorted(set(names))).encode()
     return files
 
 

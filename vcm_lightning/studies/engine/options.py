@@ -29,7 +29,8 @@ class StudyOptions:
         max_drop: The percentage points that you can afford to lose. Default: 1, or the least that
             the test data can show.
         codec: jpeg (the default), jpeg2000, webp, avif, avc, hevc, vvc, mine.MyCodec or mine.yaml.
-            For video: avc (the default), hevc, av1 or vvc. Others are compared with the first.
+            In shrink, also learned. For video: avc (the default), hevc, av1 or vvc.
+            Others are compared with the first.
         metric: Such as top1, f1, miou, map50 or map. Default: the task's own.
         reference: labels, or pristine for the model's own answers on uncoded images. Default:
             labels, if there are any.
