@@ -26,8 +26,9 @@ $(DEMO_DATA): | $(INSTALLED)
 	$(BIN)/python -m vcm_lightning.datasets.synthetic $@.partial
 	mv $@.partial $@
 
+# The advice needs no anchor, which would take as long as all the rest.
 demo: $(INSTALLED) $(filter $(DEMO_DATA),$(DATA))
-	@$(BIN)/vcm study shrink --network cnn3 \
+	@$(BIN)/vcm study shrink --network cnn3 --procedures '[shrink,higher]' \
 		--data "$$DATA" --out "$${OUT:-runs/shrink-$$(basename "$$DATA")}" 2>&1
 
 test: $(INSTALLED)

@@ -76,6 +76,8 @@ def _explain(error: BaseException) -> str | None:
         message = "; ".join(dict.fromkeys(filter(None, lines))).replace(":;", ":")
         hint = "; put each name in quotes" * ('"classes": Expected a str' in message)
         return message[:_LONGEST_MESSAGE] + hint
+    if isinstance(error, ModuleNotFoundError):  # As after an install for one end of a bundle.
+        return f"this needs {error.name}; install vcm-lightning with its dependencies"
     if is_out_of_memory(error):
         return "out of memory; lower the batch_size, or shrink the images with send_size"
     if isinstance(error, UnicodeDecodeError):

@@ -139,7 +139,7 @@ def _variants(study: StudyFolder) -> Section | None:
     header = ["Procedure", "Codec", "Variant", "Seeds", f"{TITLES[study.scoring.curve]} (%)", ""]
     rows: list[list[str | Cell]] = [
         [
-            plain_name(key[0]),
+            plain_name(key[0], codec=key[1]),
             *key[1:3],
             str(len(seeds[key])),
             f"{100 * np.mean(values):.2f}",
