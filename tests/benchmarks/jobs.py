@@ -18,6 +18,7 @@ from tests.benchmarks.limits import loader_limit, matmul_rate, operations, quick
 from tests.benchmarks.table import Row, alone, compared, not_run, scaled
 from tests.benchmarks.timing import Command, Run, timed
 from tests.detection_support import write_shapes
+from tests.video.support import film
 from vcm_lightning.codecs import create_codec
 from vcm_lightning.datasets.classification.imagenet import wordnet_ids
 from vcm_lightning.datasets.synthetic import write_defects
@@ -267,26 +268,38 @@ def scaling(bench: Bench) -> Iterator[Row]:
     for work, split, command in (
         ("A sweep of CNN3", "test", bench.sweep),
         ("An epoch of CNN3 with the teacher", "train", lambda data: bench.fit(data, 1)),
-        (
-            "A frozen shrink of CNN3 without labels",
-            "images",
-            lambda data: (
-                *VCM,
-                "study",
-                "shrink",
-                "--weights",
-                bench.checkpoint,
-                "--data",
-                data,
-                "--reference=pristine",
-                "--out",
-                "study",
-            ),
-        ),
     ):
         counts = bench.images, 10 * bench.images
         sets = [inputs.small_images(bench.folder / f"{split}{n}", split, n) for n in counts]
         yield scaled(f"{work}, on 64×64 images", bench.images, *bench.in_turn(*map(command, sets)))
+
+
+def growth(bench: Bench) -> Iterator[Row]:
+    """As `scaling`, for a study without labels, the search for look-alikes, and video."""
+    inputs.weights(CNN3, bench.checkpoint)
+
+    def unlabelled(count: int) -> Command:
+        data = inputs.small_images(bench.folder / f"images{count}", "images", count)
+        options = "--weights", bench.checkpoint, "--data", data, "--reference=pristine"
+        return *VCM, "study", "shrink", *options, "--out", "study"
+
+    def footage(count: int) -> Command:
+        options = "--predictor=tests.video.support.Red", "--out", "study"
+        return (
+            *VCM,
+            "study",
+            "sweep",
+            "--data",
+            film(bench.folder / f"{count}.mp4", count),
+            *options,
+        )
+
+    for work, count, command in (
+        ("A frozen shrink of CNN3 without labels", max(bench.images, 60), unlabelled),
+        ("Finding look-alikes", 50 * bench.images, lambda count: _script("lookalikes", count)),
+        ("A sweep of 128×96 video", max(bench.images, 60), footage),
+    ):
+        yield scaled(work, count, *bench.in_turn(command(count), command(10 * count)))
 
 
 def _script(name: str, *arguments: object) -> Command:

@@ -31,6 +31,7 @@ IMAGES = {
     "studies": (100, 1_000),
     "light": (200, 200),
     "scaling": (500, 10_000),
+    "growth": (200, 200),
 }
 LEGEND = """
 Peak GB is of the largest process: the baseline's, then ours. The limit of a network is its

@@ -27,8 +27,7 @@ LEAST_BITS_FOR_A_PIXEL = 0.2
 LEAST_SIDE = 16
 FLAT_TABLES = [[40] * 64] * 2
 
-_SAMPLE_PIXELS, _SAMPLE_PIXELS_IF_SLOW = 4_000_000, 400_000
-_LEAST_IMAGES, _MOST_IMAGES = 4, 100
+_SAMPLE_PIXELS, _SAMPLE_PIXELS_IF_SLOW, _LEAST_IMAGES = 4_000_000, 400_000, 4
 
 
 class Candidates:
@@ -42,7 +41,7 @@ class Candidates:
         sizes = sorted((data.resize_crop.size(data.sizes[index]) for index in train), key=math.prod)
         self.size = sizes[len(sizes) // 2]
         count = (_SAMPLE_PIXELS_IF_SLOW if slow else _SAMPLE_PIXELS) // math.prod(self.size)
-        sample = evenly_spaced(train, min(max(count, _LEAST_IMAGES), _MOST_IMAGES))
+        sample = evenly_spaced(train, max(count, _LEAST_IMAGES))
         self.images = [data.sent_image(index, manifest.spec) for index in sample]
         self.colour = not data.rule.grey
         self._small: dict[tuple[float, bool], list[Pixels]] = {}
