@@ -96,15 +96,7 @@ class Autoencoder(nn.Module):
             means = mean.where(passes == step, means)
             log_scales = log_scale.where(passes == step, log_scales)
         noisy = _logistic_bits(latent + torch.rand_like(latent) - 0.5, means, log_scales)
-        exact = _logistic_bits(symbols.detach(), means, log_scales)
-        # The probabilities have to fit the symbols, and only the transforms need the noise.
-        nudge = _logistic_bits(
-            latent + torch.rand_like(latent) - 0.5, means.detach(), log_scales.detach()
-        )
-        return exact + nudge - nudge.detach() if MODE[0] else noisy + (exact - noisy).detach()
-
-
-MODE = [0]
+        return noisy + (_logistic_bits(symbols, means, log_scales) - noisy).detach()
 
 
 def _logistic_bits(values: Tensor, means: Tensor, log_scales: Tensor) -> Tensor:
