@@ -14,9 +14,13 @@ _TORCH = "scipy timm torch torchvision"
 def requirements(bundle: Bundle, is_exported: bool) -> dict[str, bytes]:
     """The content of each file. `is_exported` says whether the receiver runs without torch."""
     codec, spec = bundle.sender.codec, bundle.spec
-    both = {_ALWAYS: True, "av": bundle.sender.video or codec in (Avc.name, Hevc.name, Vvc.name)}
-    both["scipy"] = bundle.sender.video
-    sender = {_TORCH: spec.bridge, "imageio-ffmpeg": codec == Vvc.name}
+    is_video = bundle.sender.video is not None
+    both = {
+        _ALWAYS: True,
+        "scipy": is_video,
+        "av": is_video or codec in (Avc.name, Hevc.name, Vvc.name),
+    }
+    sender = {_TORCH: bool(spec.bridge), "imageio-ffmpeg": codec == Vvc.name}
     receiver = {
         _TORCH: not is_exported,
         "transformers": is_transformers(spec.network) and not is_exported,

@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ class Autoencoder(nn.Module):
     def __init__(self, transforms: Transforms, bits_a_pixel: float) -> None:
         super().__init__()
         self.transforms = transforms
-        self.layers = nn.ModuleDict(
+        self.layers: Any = nn.ModuleDict(
             {
                 name: nn.Conv2d(one.inputs, one.outputs, one.kernel, one.stride, one.kernel // 2)
                 for name, one in transforms.layers.items()

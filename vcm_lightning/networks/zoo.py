@@ -86,7 +86,7 @@ def published_model(name: str) -> dict[str, Any]:
     crop = ResizeCrop(
         math.floor(side / config.crop_pct),
         side,
-        kernel=config.interpolation,  # type: ignore[arg-type]
+        kernel=config.interpolation,
         squash=config.crop_mode == "squash",
         border=(red, green, blue) if config.crop_mode == "border" else None,
     )

@@ -76,7 +76,7 @@ def write_csv(path: Path, rows: list[dict[str, Any]], quoted: bool = False) -> N
     write_bytes(path, csv_text(rows, quoted).encode(errors="backslashreplace"), durable=False)
 
 
-def check_version(content: Any, newest: int, path: Path) -> None:
+def check_version(content: Any, newest: int, path: object) -> None:
     version = content.get("format_version") if isinstance(content, dict) else None
     if not isinstance(version, int):
         raise VcmError(f"{path}: not written by vcm (it has no format_version)")

@@ -4,7 +4,6 @@ import json
 import zlib
 from collections.abc import Mapping
 from itertools import product
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -28,7 +27,7 @@ _ACTIVATION_STEP, _MOST_ACTIVATION = 2.0**-8, 2**12
 class Facts(msgspec.Struct):
     """`budget` is the bytes an image that it was trained for, and `size` the only one it codes."""
 
-    planes: Literal[1, 3]
+    planes: int
     width: int
     budget: int
     size: Size | None
