@@ -36,6 +36,7 @@ class Autoencoder(nn.Module):
         self.log_gain = nn.Parameter(torch.full([transforms.channels], log_gain / _GAIN_PACE))
         basis = torch.tensor(_lowest_frequencies(transforms.planes, transforms.channels)).float()
         starts = {"analysis_block": basis, "synthesis_block": basis.T}
+        layer: Any
         with torch.no_grad():
             for name, layer in self.layers.items():
                 nn.init.zeros_(layer.bias)
