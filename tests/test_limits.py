@@ -6,7 +6,6 @@ import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -111,7 +110,7 @@ def test_a_bundle_of_version_1_opens(bundle):
 
 
 def test_neither_end_takes_a_stream_above_the_limit(bundle, monkeypatch, capsys):
-    monkeypatch.setattr(ends, "load_receiver", lambda *_: Mock())
+    monkeypatch.setattr(ends, "load_receiver", lambda *_: None)
     with (bundle / "huge.jpg").open("wb") as file:
         file.truncate(501 * 10**6)
     assert main(["decode", str(bundle), str(bundle / "huge.jpg")]) == 1

@@ -21,7 +21,6 @@ CASES = [
 
 NEED_TORCH = {
     ("classification", "transformers-bgr"),
-    ("classification", "onnx-float16"),
     ("segmentation", "transformers"),
     ("detection", "transformers"),
 }

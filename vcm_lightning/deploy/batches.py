@@ -32,6 +32,8 @@ def labels_of_files(receiver: Receiver, paths: list[Path]) -> Iterator[NDArray |
 def _batch(receiver: Receiver, paths: Sequence[Path]) -> list[Any]:
     found = [_decoded(receiver, path) for path in paths]
     good = [place for place, one in enumerate(found) if not isinstance(one, Exception)]
+    if not good:
+        return found
     try:
         answers: list[Any] = receiver.labels_of([found[place] for place in good])
     except VcmError as error:
