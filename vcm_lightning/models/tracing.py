@@ -50,7 +50,7 @@ def export_receiver(model: Model, size: Size) -> bytes:
             torch.onnx.export(
                 whole,
                 (_probe(size, spec.planes, 1),),
-                file,  # type: ignore[arg-type]
+                file,
                 input_names=["images"],
                 output_names=["labels", "logits"][: 1 + is_labeller],
                 dynamic_axes={"images": free},
