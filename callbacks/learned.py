@@ -1,7 +1,7 @@
 """Trains a codec together with the network that receives its images."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -22,6 +22,8 @@ MOST_SHARE = 0.15
 class LearnCodec(Callback):
     """Sends each training image through a codec that learns too, and keeps that in checkpoints.
 
+    If the starting weights hold a codec of the same size, it goes on from that one.
+
     Args:
         budget: The mean bytes an image to aim for.
         learning_rate: The codec's own. It follows the task's schedule.
@@ -40,12 +42,21 @@ class LearnCodec(Callback):
         check_learnable(spec := task.model.spec)
         sizes = [catalogue.resize_crop.size(catalogue.sizes[i]) for i in catalogue.splits["train"]]
         sizes = sorted([spec.input_size] if spec.input_size else sizes, key=math.prod)
-        planes, typical = min(catalogue.rule.planes, spec.planes), sizes[len(sizes) // 2]
+        planes: Literal[1, 3] = 1 if 1 in (catalogue.rule.planes, spec.planes) else 3
+        typical = sizes[len(sizes) // 2]
         most = MOST_SHARE * operations(task.model, typical)
         fitting = (w for w in WIDTHS if Transforms(planes, w).sender_operations(typical) <= most)
         self.facts = Facts(planes, next(fitting, WIDTHS[-1]), self.budget, spec.input_size)
         pixels = float(np.mean(np.prod(sizes, axis=1)))
         task.sender = self.sender = TrainedSender(self.facts, pixels, self.learning_rate)
+        if (
+            task.options.learned_codec
+            and data.codec.weights.transforms == self.sender.autoencoder.transforms
+        ):
+            earlier = data.codec.weights
+            self.sender.autoencoder.go_on_from(
+                earlier.parameters, self.budget / earlier.facts.budget
+            )
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = data_of(trainer)

@@ -36,3 +36,17 @@ with contextlib.suppress(ImportError):
 print(gc.isenabled(), any(tracked is kind for tracked in gc.get_objects()))
 """
     assert python(code).split() == ["True", "False"]
+
+
+@pytest.mark.slow
+def test_transformers_is_imported_only_for_a_model_that_needs_it():
+    script = """
+import sys
+from vcm_lightning.cli.process import import_for_good
+import_for_good("vcm_lightning.studies.engine.runner")
+assert "torchmetrics" in sys.modules
+assert not [m for m in sys.modules if m.startswith("transformers")]
+import transformers
+print(transformers.AutoModel.__name__)
+"""
+    assert python(script).split() == ["AutoModel"]

@@ -9,7 +9,7 @@ data:
     codec: learned
     quality: pristine
 trainer:
-  max_epochs: 30
+  max_epochs: 20
   limit_val_batches: 0  # The last weights are the ones to use.
   callbacks:
     - class_path: vcm_lightning.callbacks.LearnCodec

@@ -113,6 +113,26 @@ def test_it_reaches_a_spawned_worker():
     assert pickle.loads(pickle.dumps(CODEC)).encode(picture((70, 40)), BUDGET) == STREAM
 
 
+def test_training_can_go_on_from_a_deployed_codec_at_a_lower_rate():
+    image, bits = torch.tensor(picture((96, 64)))[None].float(), {}
+    pixels, bits["before"] = FORMS[3][0](image)
+    for change in (1, 0.25):
+        network = Autoencoder(CODEC.weights.transforms, 0.01).requires_grad_(False)
+        network.go_on_from(CODEC.weights.parameters, change)
+        decoded, bits[change] = network(image)
+        assert ((decoded - pixels).abs().median() < 1) == (change == 1)
+    assert bits[0.25] < bits[1]
+    assert float(bits[1] / bits["before"]) == pytest.approx(1, rel=0.01)
+
+
+@pytest.mark.parametrize("fact", [{"planes": 2}, {"width": -8}, {"size": [0, 16]}])
+def test_a_file_with_absurd_facts_is_named(fact):
+    arrays = load(FORMS[3][2])
+    facts = json.dumps(json.loads(arrays["facts"].tobytes()) | fact).encode()
+    with pytest.raises(VcmError, match=f"a file: not a learned codec .*{min(fact)}"):
+        Learned.from_file(save(arrays | {"facts": np.frombuffer(facts, np.uint8)}), "a file")
+
+
 def test_a_file_that_is_damaged_or_newer_is_named():
     content = FORMS[3][2]
     arrays = load(content)

@@ -3,6 +3,10 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from importlib.metadata import packages_distributions
 from io import BytesIO
 from pathlib import Path
@@ -283,3 +287,23 @@ def test_an_end_imports_only_what_its_requirements_name(end, bundle, tested, tmp
     )
     assert "torch" in hidden
     subprocess.run([sys.executable, "-c", script, *command[end]], cwd=tmp_path, check=True)
+
+
+def test_threads_share_one_fallback_and_take_turns_with_it(bundle):
+    model, loaded, busy = Receiver(bundle).model, [], threading.Lock()
+
+    class Fallback:
+        def __init__(self):
+            loaded.append(self)
+            time.sleep(0.05)
+
+        def predict(self, inputs):
+            assert busy.acquire(blocking=False)
+            time.sleep(0.01)
+            busy.release()
+            return inputs
+
+    exported = ExportedModel(model.path, replace(model.spec, input_size=None), Fallback)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(exported.predict, [[np.zeros((17, 19), np.uint8)]] * 4))
+    assert len(loaded) == 1

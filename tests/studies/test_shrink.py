@@ -2,6 +2,7 @@
 
 import csv
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -10,11 +11,13 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 import torch
+import yaml
 from PIL import Image
 
 from tests.support import pillow_jpeg, results, summary, vcm
 from vcm_lightning.pipelines import OperatingPoint
 from vcm_lightning.studies.engine.steps import Steps
+from vcm_lightning.studies.shrink import tuned
 from vcm_lightning.studies.shrink.tables import fitted_tables, sensitivities
 
 QUICK = "study shrink --qualities [30,5] --max_epochs 2 --max_drop 100"
@@ -95,8 +98,39 @@ def test_huffman_coding_gets_its_own_credit(study, defects):
     assert "Where the gain comes from" in (study / "report.html").read_text()
 
 
-def test_the_cost_includes_the_scout(study):
-    assert summary(study)["procedures"]["shrink"]["epochs"] == 2 + 2
+def test_the_cost_includes_the_scout_and_every_fit(study):
+    assert summary(study)["procedures"]["shrink"]["epochs"] == 2 + 3 * 2
+
+
+def test_each_point_has_a_model_that_goes_on_from_the_one_before(study):
+    start, budgets = study / "start.ckpt", []
+    for run in sorted(study.glob("runs/shrink/*")):
+        fit = yaml.safe_load((run / "fit.yaml").read_text())
+        [point] = fit["data"]["init_args"]["points"]
+        history = json.loads((run / "fit.json").read_text())["history"]
+        assert fit["model"]["init_args"]["weights"] == str(start)
+        assert {epoch["train/quality"] for epoch in history} == {point["quality"]}
+        start = run / "checkpoints/last.ckpt"
+        budgets.append(history[0]["train/bpp"])
+    assert len(budgets) == 3 and budgets == sorted(budgets, reverse=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "epochs"), [("--budgets [400,250,180]", 8 + 8 + 5 + 5), ("--codec learned", 52)]
+)
+def test_the_anchor_trains_for_as_long_as_the_method(options, epochs, defects, trained, tmp_path):
+    places = "--data", defects, "--weights", trained, "--out", tmp_path
+    script = vcm("study shrink --qualities [30,5] --dry_run true", options, *places).succeeded().out
+    assert re.findall(r"# t0 jpeg .*: (\d+) epochs", script) == [str(epochs // 2)] * 2
+
+
+@pytest.mark.slow
+def test_training_stops_far_beyond_the_limit(defects, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuned, "least_loss", lambda study, points: 5.1)
+    options = "--budgets [500,400,320,250,200,180] --procedures shrink --max_drop"
+    for limit, fits in ((1, 4), (1.1, 6)):
+        run(defects, trained, tmp_path, options, limit).succeeded()
+        assert len(list(tmp_path.glob("runs/shrink/*/fit.json"))) == fits
 
 
 def test_a_moved_study_searches_nothing_again(study, defects, trained, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ from importlib import import_module
 from io import TextIOWrapper
 from types import ModuleType
 
+from vcm_lightning.compat.torchmetrics import without_text_models
 from vcm_lightning.errors import quieten_pillow
 from vcm_lightning.system.stopping import stop_on_signals
 
@@ -32,7 +33,8 @@ def import_for_good(name: str) -> ModuleType:
         return import_module(name)
     gc.disable()
     try:
-        return import_module(name)
+        with without_text_models():
+            return import_module(name)
     finally:
         gc.freeze()
         gc.enable()

@@ -1,1 +1,1 @@
-"""Every patch of Lightning and every private call into torch."""
+"""Every patch of Lightning or torchmetrics, and every private call into torch."""

@@ -4,7 +4,7 @@ import math
 import struct
 from dataclasses import dataclass
 
-from vcm_lightning.codecs.sides import side_bytes, take_side
+from vcm_lightning.codecs.headers import mark_byte, side_bytes, take_mark, take_side
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging import images
 
@@ -43,18 +43,12 @@ class Header:
 
     def to_bytes(self) -> bytes:
         sides = b"".join(map(side_bytes, self.size))
-        return bytes([_MARK << 4 | _VERSION]) + self.identity + sides + _RANGE.pack(*self.limits)
+        return mark_byte(_MARK, _VERSION) + self.identity + sides + _RANGE.pack(*self.limits)
 
 
 def split(stream: bytes) -> tuple[Header, bytes]:
     """The header, and the codec's stream."""
-    [first], rest = _take(stream, 1)
-    if first >> 4 != _MARK:
-        raise VcmError("not a feature stream")
-    if first & 15 != _VERSION:
-        raise VcmError(
-            f"feature stream of unknown version {first & 15}: this vcm reads version {_VERSION}"
-        )
+    rest = take_mark(stream, _MARK, _VERSION, "feature stream")
     identity, rest = _take(rest, IDENTITY_BYTES)
     width, rest = take_side(rest, "feature stream")
     height, rest = take_side(rest, "feature stream")

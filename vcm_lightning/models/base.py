@@ -2,20 +2,17 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
-from itertools import groupby
 from typing import Any, ClassVar, Self
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from vcm_lightning.imaging.images import size_of
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.networks.inference.fixed import FixedNetwork
 from vcm_lightning.predictors.answers import located
-from vcm_lightning.predictors.base import Predictor
+from vcm_lightning.predictors.base import Predictor, in_batches
 from vcm_lightning.predictors.spec import ModelSpec, TaskName
 
 
@@ -26,6 +23,8 @@ class Model(nn.Module, Predictor):
     default_network: ClassVar[str]
     resizes: ClassVar[bool]
     """Whether the network needs every image at one size."""
+    shares_out_images = False
+    """Whether each core takes some images of a call, so that a call should bring several."""
 
     scale: Tensor
     shift: Tensor
@@ -60,11 +59,10 @@ class Model(nn.Module, Predictor):
 
     @torch.no_grad()
     def predict(self, inputs: Sequence[Any]) -> list[NDArray]:
-        found: list[NDArray] = []
-        for _, alike in groupby(map(self.spec.receive, inputs), key=np.shape):
-            images = torch.tensor(np.stack(list(alike)), device=self.scale.device)
-            found.extend(self.labels(images).cpu().numpy())
-        return list(map(self.located, found, map(size_of, inputs), strict=True))
+        def labels(images: NDArray) -> NDArray:
+            return self.labels(torch.tensor(images, device=self.scale.device)).cpu().numpy()
+
+        return in_batches(self.spec, inputs, labels, self.located)
 
     @abstractmethod
     def logits(self, images: Tensor, batch: Batch) -> Tensor:

@@ -1,6 +1,7 @@
 """Exports a whole model, with its preprocessing and its postprocessing, as one ONNX graph."""
 
 from io import BytesIO
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from vcm_lightning.compat.torch import onnx_tracing
 from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.imaging.images import Size, resize
 from vcm_lightning.models.base import Labeller, Model
-from vcm_lightning.networks.onnx import OnnxNetwork, with_file_inlined
+from vcm_lightning.networks.onnx import OUR_DOMAIN, OnnxNetwork
 from vcm_lightning.predictors.runtime import open_session, require
 
 _TOLERANCE = 1e-3  # Of the largest output.
@@ -59,7 +60,7 @@ def export_receiver(model: Model, size: Size) -> bytes:
             )
         content = file.getvalue()
         content = (
-            with_file_inlined(content, network.path)
+            _with_file_inlined(content, network.path)
             if isinstance(network, OnnxNetwork)
             else content
         )
@@ -88,3 +89,34 @@ def _compare(session: Any, whole: _ToLabels, images: Tensor) -> None:
         apart, most = distances.min(1, initial=np.inf).max(initial=0), _TOLERANCE
     if not apart <= most:
         raise VcmError("the graph gives other answers")
+
+
+def _with_file_inlined(exported: bytes, path: Path) -> bytes:
+    """Both get the later of their two sets of operators."""
+    onnx, convert = require("onnx"), require("onnx.version_converter").convert_version
+    ours, theirs = onnx.load_from_string(exported), onnx.load(path)
+    versions = [
+        next(one.version for one in model.opset_import if one.domain in ("", "ai.onnx"))
+        for model in (ours, theirs)
+    ]
+    ours, theirs = (convert(model, max(versions)) for model in (ours, theirs))
+    inner = require("onnx.compose").add_prefix(theirs, "file/").graph
+    nodes = list(ours.graph.node)
+    [place] = (place for place, node in enumerate(nodes) if node.domain == OUR_DOMAIN)
+    weights = {tensor.name for tensor in inner.initializer}
+    [entrance] = (value.name for value in inner.input if value.name not in weights)
+    nodes[place : place + 1] = [
+        onnx.helper.make_node("Identity", nodes[place].input, [entrance]),
+        *inner.node,
+        onnx.helper.make_node("Identity", [inner.output[0].name], nodes[place].output),
+    ]
+    ends = ours.graph.input, ours.graph.output
+    graph = onnx.helper.make_graph(
+        nodes, "receiver", *ends, [*ours.graph.initializer, *inner.initializer]
+    )
+    return onnx.helper.make_model(
+        graph,
+        opset_imports=theirs.opset_import,
+        functions=theirs.functions,
+        ir_version=max(ours.ir_version, theirs.ir_version),
+    ).SerializeToString()

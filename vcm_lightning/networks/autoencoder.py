@@ -1,6 +1,7 @@
 """The learned codec as it is trained: rounding lets gradients through, and bits are estimated."""
 
 import math
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -32,8 +33,9 @@ class Autoencoder(nn.Module):
                 for name, one in transforms.layers.items()
             }
         )
-        log_gain = 0.7 * math.log(bits_a_pixel / 0.25)
-        self.log_gain = nn.Parameter(torch.full([transforms.channels], log_gain / _GAIN_PACE))
+        self.log_gain = nn.Parameter(
+            torch.full([transforms.channels], _log_gain(bits_a_pixel / 0.25))
+        )
         basis = torch.tensor(_lowest_frequencies(transforms.planes, transforms.channels)).float()
         starts = {"analysis_block": basis, "synthesis_block": basis.T}
         layer: Any
@@ -59,6 +61,16 @@ class Autoencoder(nn.Module):
         decoded = self.transforms.synthesise(self._convolve, symbols)
         return decoded[:, : pixels.shape[1], : pixels.shape[2]], self._bits(latent, symbols)
 
+    @torch.no_grad()
+    def go_on_from(self, deployed: Mapping[str, NDArray], change_of_rate: float) -> None:
+        """Takes a trained codec's parameters, with quantisation steps that suit the new rate."""
+        self.log_gain.fill_(_log_gain(change_of_rate))
+        for name, layer in self.layers.items():
+            weight_pace, bias_pace = _paces(name)
+            weight = torch.tensor(deployed[f"{name}.weight"]).permute(3, 2, 0, 1)
+            layer.weight.copy_(weight / weight_pace)
+            layer.bias.copy_(torch.tensor(deployed[f"{name}.bias"]) / bias_pace)
+
     def deployed(self) -> dict[str, NDArray]:
         """The parameters, as `codec_file` takes them."""
         arrays = {}
@@ -70,11 +82,8 @@ class Autoencoder(nn.Module):
 
     def _parameters_of(self, name: str) -> tuple[Tensor, Tensor]:
         """With the pace and each channel's gain folded in."""
-        weight, bias = self.layers[name].weight, self.layers[name].bias
-        if name.startswith("context"):
-            return _CONTEXT_PACE * weight, _CONTEXT_PACE * bias
-        if name.endswith("block"):
-            weight = _BLOCK_PACE * weight
+        layer, (weight_pace, bias_pace) = self.layers[name], _paces(name)
+        weight, bias = weight_pace * layer.weight, bias_pace * layer.bias
         if name in ("analysis_block", "analysis_4"):
             gain = (_GAIN_PACE * self.log_gain).exp()
             return weight * gain[:, None, None, None], bias * gain
@@ -99,6 +108,17 @@ class Autoencoder(nn.Module):
             log_scales = log_scale.where(passes == step, log_scales)
         noisy = _logistic_bits(latent + torch.rand_like(latent) - 0.5, means, log_scales)
         return noisy + (_logistic_bits(symbols, means, log_scales) - noisy).detach()
+
+
+def _paces(name: str) -> tuple[float, float]:
+    """Of a layer's weight and its bias."""
+    if name.startswith("context"):
+        return _CONTEXT_PACE, _CONTEXT_PACE
+    return _BLOCK_PACE if name.endswith("block") else 1, 1
+
+
+def _log_gain(change_of_rate: float) -> float:
+    return 0.7 * math.log(change_of_rate) / _GAIN_PACE
 
 
 def _logistic_bits(values: Tensor, means: Tensor, log_scales: Tensor) -> Tensor:

@@ -14,7 +14,7 @@ from vcm_lightning.errors import VcmError, first_line
 from vcm_lightning.predictors.runtime import open_session, require
 from vcm_lightning.predictors.spec import ModelSpec
 
-_OUR_DOMAIN = "vcm"
+OUR_DOMAIN = "vcm"
 _TYPES = {"float": np.float32, "float16": np.float16, "double": np.float64, "uint8": np.uint8}
 
 
@@ -82,7 +82,7 @@ class OnnxNetwork(nn.Module):
 
 
 class _Opaque(torch.autograd.Function):
-    """An exported graph has one node for the file, which `with_file_inlined` replaces."""
+    """An exported graph has one node for the file, which `export_receiver` replaces."""
 
     @staticmethod
     def forward(context: Any, values: Tensor, network: OnnxNetwork) -> Tensor:
@@ -92,40 +92,9 @@ class _Opaque(torch.autograd.Function):
     @staticmethod
     def symbolic(graph: Any, values: Any, network: OnnxNetwork) -> Any:
         kind = values.type().with_dtype(network.traced.dtype)
-        return graph.op(f"{_OUR_DOMAIN}::File", values).setType(
+        return graph.op(f"{OUR_DOMAIN}::File", values).setType(
             kind.with_sizes([None] * network.traced.ndim)
         )
-
-
-def with_file_inlined(exported: bytes, path: Path) -> bytes:
-    """Both get the later of their two sets of operators."""
-    onnx, convert = require("onnx"), require("onnx.version_converter").convert_version
-    ours, theirs = onnx.load_from_string(exported), onnx.load(path)
-    versions = [
-        next(one.version for one in model.opset_import if one.domain in ("", "ai.onnx"))
-        for model in (ours, theirs)
-    ]
-    ours, theirs = (convert(model, max(versions)) for model in (ours, theirs))
-    inner = require("onnx.compose").add_prefix(theirs, "file/").graph
-    nodes = list(ours.graph.node)
-    [place] = (place for place, node in enumerate(nodes) if node.domain == _OUR_DOMAIN)
-    weights = {tensor.name for tensor in inner.initializer}
-    [entrance] = (value.name for value in inner.input if value.name not in weights)
-    nodes[place : place + 1] = [
-        onnx.helper.make_node("Identity", nodes[place].input, [entrance]),
-        *inner.node,
-        onnx.helper.make_node("Identity", [inner.output[0].name], nodes[place].output),
-    ]
-    ends = ours.graph.input, ours.graph.output
-    graph = onnx.helper.make_graph(
-        nodes, "receiver", *ends, [*ours.graph.initializer, *inner.initializer]
-    )
-    return onnx.helper.make_model(
-        graph,
-        opset_imports=theirs.opset_import,
-        functions=theirs.functions,
-        ir_version=max(ours.ir_version, theirs.ir_version),
-    ).SerializeToString()
 
 
 def export_onnx(network: nn.Module, spec: ModelSpec) -> bytes:

@@ -1,14 +1,16 @@
 """The predictor: all that testing and deploying need of a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, groupby
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.codecs import Codec
 from vcm_lightning.features import FeatureCoder, Features
-from vcm_lightning.imaging.images import Pixels
+from vcm_lightning.imaging.images import Pixels, Size, size_of
 from vcm_lightning.predictors.spec import ModelSpec
 
 
@@ -35,3 +37,15 @@ class SplitPredictor(Predictor):
     @abstractmethod
     def coder(self, codec: Codec) -> FeatureCoder:
         """Its streams are refused by any model but one with the present weights."""
+
+
+def in_batches(
+    spec: ModelSpec,
+    inputs: Sequence[Pixels],
+    labels: Callable[[NDArray], Iterable[NDArray]],
+    located: Callable[[NDArray, Size], NDArray],
+) -> list[NDArray]:
+    """Neighbours that the model receives at one size share a call of `labels`."""
+    batches = (np.stack([*alike]) for _, alike in groupby(map(spec.receive, inputs), np.shape))
+    found = chain.from_iterable(map(labels, batches))
+    return list(map(located, found, map(size_of, inputs), strict=True))

@@ -104,9 +104,11 @@ def _examples(report: Report) -> Section | None:
         )
     else:
         for procedure in report.pictured():
-            if exists(path := study.first_seeds()[procedure].folder / "test.png"):
+            record = study.first_seeds()[procedure]
+            if exists(path := record.folder / "test.png"):
                 truth = "the truth, then " * (study.settings.reference == "labels")
-                caption = f"{plain_name(procedure)}: {truth}the prediction at each quality"
+                name = plain_name(procedure, codec=record.run.codec)
+                caption = f"{name}: {truth}the prediction at each quality"
                 section.pictures.append(Picture.from_png(caption, path))
     if exists(evidence / "flips.json"):
         flips = read_json(evidence / "flips.json", EVIDENCE_VERSION)

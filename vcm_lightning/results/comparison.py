@@ -54,7 +54,8 @@ class Comparison:
         """Epochs, steps and seconds: the sum over a seed's fits, as a mean over finished seeds."""
         whole = [result for curve in self.curves[entry].values() for result in curve]
         runs = dict.fromkeys(result.record for result in whole or self.results(entry))
-        fits = [one.fit for record in runs for one in self.fits_behind(record) if one.fit]
+        behind = dict.fromkeys(one for record in runs for one in self.fits_behind(record))
+        fits = [one.fit for one in behind if one.fit]
         count = len({record.run.seed for record in runs}) or 1
         return {
             key: sum(fit[key] for fit in fits) / count for key in ("epochs", "steps", "seconds")

@@ -146,16 +146,16 @@ class StudyFolder:
 
     @cached_property
     def _off_the_front(self) -> dict[str, set[OperatingPoint]]:
-        """Where one model serves all the points of a search, only the best are reported."""
-        seeds = defaultdict(list)
-        for record in self.chosen:
-            is_search = record.run.searched and not self.manifest.data.video
-            if is_search and PRISTINE in record.run.points and record.outcomes("val"):
-                seeds[record.run.procedure].append(record.outcomes("val"))
+        """Of the points that a search found, only the best are reported."""
+        seeds: dict[str, dict[int, dict[OperatingPoint, Outcome]]] = defaultdict(dict)
+        for record in self.chosen if not self.manifest.data.video else ():
+            run = record.run
+            if run.searched and (PRISTINE in run.points or run.place) and record.outcomes("val"):
+                seeds[run.procedure].setdefault(run.seed, {}).update(record.outcomes("val"))
         metrics = [self.scoring.curve, self.scoring.guard]
-        return {procedure: dominated(ours, metrics) for procedure, ours in seeds.items()}
+        return {name: dominated([*ours.values()], metrics) for name, ours in seeds.items()}
 
     def _order(self, record: StoredRun) -> tuple[int, str, int, int]:
         run = record.run
         rank = [None, *self.manifest.codecs[run.codec].qualities].index(run.train_quality)
-        return self.codecs.index(run.codec), run.variant, run.seed, rank
+        return self.codecs.index(run.codec), run.variant, run.seed, run.place or rank

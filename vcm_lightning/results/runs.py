@@ -27,6 +27,7 @@ class Run(Struct, frozen=True):
         model: What its LightningModule has beyond the study's: a `class_path` and `init_args`.
         searched: Whether its points are others than the codec's tested qualities.
         sample: The most images that it is measured on.
+        place: Its number among a search's fits for single points, from the most bits down.
     """
 
     folder: str
@@ -41,6 +42,7 @@ class Run(Struct, frozen=True):
     model: dict[str, Any] = {}
     searched: bool = False
     sample: int | None = None
+    place: int | None = None
 
     def points_for(self, procedure: str) -> list[OperatingPoint]:
         by_id = {point.id: point for point in self.points}

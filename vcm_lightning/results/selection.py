@@ -58,7 +58,7 @@ def dominated(
     means = {
         point: np.mean([[-s[point].bpp(), *map(s[point].score, metrics)] for s in seeds], 0)
         for point in seeds[0]
-        if point.codec
+        if point.codec and all(point in others for others in seeds)
     }
     return {
         point

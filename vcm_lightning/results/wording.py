@@ -2,6 +2,8 @@
 
 import math
 
+from vcm_lightning.codecs import Learned
+
 
 def percent(fraction: float) -> str:
     return f"{100 * fraction:.1f}%"
@@ -66,5 +68,5 @@ _ON_VIDEO = {"baseline": "Plain encoder", "stock": "Tuned encoder", "shrink": "O
 def plain_name(procedure: str, video: bool = False, codec: str = "") -> str:
     """With the name that options and files have for it."""
     title = (_ON_VIDEO if video else _PROCEDURES).get(procedure)
-    title = "Learned codec" if codec == "learned" else title
+    title = "Learned codec" if codec == Learned.name else title
     return f"{title} ({procedure})" if title else procedure

@@ -119,10 +119,8 @@ def require_at_most(path: Path, megabytes: int, size: int | None = None) -> None
 def read_bytes(path: Path, megabytes: int) -> bytes:
     status = path.stat()
     require_at_most(path, megabytes, status.st_size)
-    if stat.S_ISREG(status.st_mode):
-        return path.read_bytes()
     with path.open("rb") as file:  # A pipe's length shows only in reading it.
-        content = file.read(megabytes * 10**6 + 1)
+        content = file.read(-1 if stat.S_ISREG(status.st_mode) else megabytes * 10**6 + 1)
     require_at_most(path, megabytes, len(content))
     return content
 

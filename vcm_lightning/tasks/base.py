@@ -27,7 +27,7 @@ from vcm_lightning.models.learned import TrainedSender
 from vcm_lightning.models.options import Classes, ModelOptions
 from vcm_lightning.networks.weights.reader import read_weights, stamp, stored_spec
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
-from vcm_lightning.predictors.spec import ONNX_NETWORK, TaskName
+from vcm_lightning.predictors.spec import TaskName
 from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
 from vcm_lightning.tasks.tally import Rates, Tally, logged_figures
@@ -250,7 +250,7 @@ class Task(LightningModule, ABC):
 
     def answers(self, batch: Batch) -> list[Tensor]:
         """The labels of each version of the batch."""
-        if self.model.spec.network == ONNX_NETWORK:  # Its cores share out the images of a call.
+        if self.model.shares_out_images:
             return list(self.model.labels(batch.images.flatten(0, 1)).split(len(batch.indices)))
         versions = zip(batch.tested, batch.images, strict=True)
         return [self.model_for(point).labels(images) for point, images in versions]

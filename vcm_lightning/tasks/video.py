@@ -22,7 +22,7 @@ from vcm_lightning.metrics.judge import Judge
 from vcm_lightning.metrics.outcomes import Outcome
 from vcm_lightning.metrics.over_time import every_frame
 from vcm_lightning.pipelines import OperatingPoint
-from vcm_lightning.predictors.spec import ONNX_NETWORK, TaskName
+from vcm_lightning.predictors.spec import TaskName
 from vcm_lightning.system.files import exists, read_record, write_record
 from vcm_lightning.system.hardware import batch_pixels, cores_each, read_ahead
 from vcm_lightning.tasks.base import Task
@@ -82,7 +82,7 @@ class Video(Task):
         seen = model.seen_size(model.spec.input_size or crop.size(size))
         budget = batch_pixels(on_cpu=self.device.type == "cpu")
         count = max(1, budget // math.prod(seen))
-        if model.spec.network == ONNX_NETWORK:  # Each core takes some images.
+        if model.shares_out_images:
             count = max(count, min(4 * cores_each(), _MOST_FRAMES_AT_ONCE))
         inputs = (model.spec.receive(crop.apply(frame)) for frame in frames)
         for images in read_ahead(map(np.stack, batched(inputs, count, strict=False)), 3):

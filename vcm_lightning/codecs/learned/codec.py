@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vcm_lightning.codecs.base import Codec, QualityScale
+from vcm_lightning.codecs.headers import mark_byte, side_bytes, take_mark, take_side
 from vcm_lightning.codecs.learned.transforms import BLOCK, PASSES, latent_size
 from vcm_lightning.codecs.learned.weights import CodecWeights
-from vcm_lightning.codecs.sides import side_bytes, take_side
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import resize, size_of, with_planes
 
@@ -69,7 +69,7 @@ class Learned(Codec):
             weights.entropy.encode(encoder, symbols[places], *prediction)
         words = encoder.get_compressed().astype(">u4").tobytes()
         sides = b"" if weights.facts.size else b"".join(map(side_bytes, size_of(image)))
-        content = bytes([_MARK << 4 | _VERSION]) + sides + words
+        content = mark_byte(_MARK, _VERSION) + sides + words
         return content + self._checksum(content)
 
     def decode(self, stream: bytes) -> NDArray:
@@ -108,13 +108,7 @@ class Learned(Codec):
 
     def _checked(self, stream: bytes) -> bytes:
         """What lies between the first byte and the checksum."""
-        if not stream or stream[0] >> 4 != _MARK:
-            raise VcmError("not a learned stream")
-        if stream[0] & 15 != _VERSION:
-            raise VcmError(
-                f"learned stream of unknown version {stream[0] & 15}: "
-                f"this vcm reads version {_VERSION}"
-            )
+        take_mark(stream, _MARK, _VERSION, "learned stream")
         content = stream[:-_CHECKSUM_BYTES]
         if stream != content + self._checksum(content):
             raise VcmError("the learned stream is damaged, or is from another bundle")

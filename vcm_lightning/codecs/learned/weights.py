@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from itertools import product
+from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
@@ -14,7 +15,6 @@ from safetensors.numpy import load, save
 from vcm_lightning.codecs.learned.entropy import TABLES_SHAPE, EntropyModel, logistic_tables
 from vcm_lightning.codecs.learned.transforms import Transforms
 from vcm_lightning.errors import VcmError, first_line
-from vcm_lightning.imaging.images import Size
 from vcm_lightning.system.files import check_version
 
 FORMAT_VERSION = 1
@@ -22,15 +22,16 @@ FORMAT_VERSION = 1
 # bits of a float64, so it is exact in whatever order a machine adds.
 _WEIGHT_STEP, _MOST_WEIGHT = 2.0**-14, 2**5
 _ACTIVATION_STEP, _MOST_ACTIVATION = 2.0**-8, 2**12
+_Count = Annotated[int, msgspec.Meta(gt=0, lt=2**14)]
 
 
 class Facts(msgspec.Struct):
     """`budget` is the bytes an image that it was trained for, and `size` the only one it codes."""
 
-    planes: int
-    width: int
+    planes: Literal[1, 3]
+    width: _Count
     budget: int
-    size: Size | None
+    size: tuple[_Count, _Count] | None
 
 
 def codec_file(facts: Facts, parameters: Mapping[str, NDArray]) -> bytes:

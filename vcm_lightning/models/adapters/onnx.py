@@ -98,6 +98,7 @@ class _Yolo(OutsideDetector):
     """Letterboxes as Ultralytics does. RT-DETR stretches instead."""
 
     network: OnnxNetwork
+    shares_out_images = True
 
     def seen_size(self, size: tuple[int, int]) -> tuple[int, int]:
         ratio = min(ours / theirs for ours, theirs in zip(_size(self.network), size, strict=True))

@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from vcm_lightning.predictors.spec import ModelSpec
+
 FROM_SCRATCH_LEARNING_RATE = 1e-3
 PUBLISHED_LEARNING_RATE = 1e-5
 """For fine-tuning weights that came already trained on the data's classes."""
 FINE_TUNING_LEARNING_RATE = 1e-4
-UNIVERSAL_RATE_FACTOR = 5
-"""A rate that falls to zero can start this much higher than a constant one."""
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class TaskDefaults:
     head_factor: float = 1.0
     alpha: float | None = None
     """None keeps what each procedure's config has."""
-    universal_model: dict[str, Any] = field(default_factory=dict)
-    universal_data: dict[str, Any] = field(default_factory=dict)
+    annealed_model: dict[str, Any] = field(default_factory=dict)
+    annealed_data: dict[str, Any] = field(default_factory=dict)
 
 
 TASKS = {
@@ -34,9 +34,9 @@ TASKS = {
         "vcm_lightning.datasets.classification.ClassificationFolders",
         epochs=20,
         learning_rate=1e-4,
-        universal_model={"label_smoothing": 0.1},
+        annealed_model={"label_smoothing": 0.1},
         # Each view meets the codec's blocks in another way. Flips would not suit all data.
-        universal_data={"augmentation": {"zoom": [1.0, 1.15], "sharp": 0.5}},
+        annealed_data={"augmentation": {"zoom": [1.0, 1.15], "sharp": 0.5}},
     ),
     "segmentation": TaskDefaults(
         "vcm_lightning.tasks.Segmentation",
@@ -57,6 +57,15 @@ TASKS = {
         alpha=1.0,
     ),
 }
+
+
+def augmentation(spec: ModelSpec) -> dict[str, Any] | None:
+    """For a model that the task's own does not suit."""
+    if spec.is_outside and spec.task == "segmentation":
+        return {"flip": True}  # It would enlarge a crop as it does a whole image.
+    if spec.network == "deeplabv3plus_resnet14":  # It is meant for a CPU.
+        return {"flip": True, "zoom": [0.75, 1.5], "crop": [160, 160]}
+    return None
 
 
 def reader_config(task: str, options: dict[str, Any]) -> dict[str, Any]:

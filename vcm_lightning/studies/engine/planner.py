@@ -75,15 +75,28 @@ class Planner:
         points: list[OperatingPoint] | None = None,
         train_quality: int | None = None,
         checkpoint: str = "last",
+        place: int | None = None,
     ) -> Run:
         """By default it is tested on pristine images and at every tested quality."""
         points = points or [PRISTINE, *self.manifest.points(codec, procedure)]
         label = " ".join(f"{k}={v if isinstance(v, str) else float(v)}" for k, v in variant.items())
         trained = [] if train_quality is None else [f"q{train_quality}"]
+        trained += [] if place is None else [f"setting{place + 1}"]
         name = "_".join([codec, *label.replace("=", "").split(), f"seed{seed}", *trained])
         folder, listed = f"runs/{procedure}/{name}", {procedure: [point.id for point in points]}
         weights = f"{folder}/checkpoints/{checkpoint}.ckpt"
-        return Run(folder, procedure, codec, seed, label, train_quality, weights, points, listed)
+        return Run(
+            folder,
+            procedure,
+            codec,
+            seed,
+            label,
+            train_quality,
+            weights,
+            points,
+            listed,
+            place=place,
+        )
 
     def untrained(self, name: str, codec: str, seed: int) -> Iterator[Job]:
         yield Job(replace(self.run(name, codec, seed, {}), weights=self.start(seed)))
@@ -107,29 +120,22 @@ class Planner:
         name: str,
         codec: str,
         seed: int,
-        start: str | None = None,
         points: list[OperatingPoint] | None = None,
         epochs: int | None = None,
     ) -> Iterator[Job]:
         """One model for all the points, after a set number of epochs."""
         config = procedure_config("universal")
         epochs = self.capped(epochs or config["trainer"]["max_epochs"])
-        model, data = self.task.universal_model, self.task.universal_data
-        ours = arguments(
-            model | self.options.model, data | self.options.datamodule, max_epochs=epochs
-        )
-        for variant, fit in self.variants(merged(config, ours), defaults.UNIVERSAL_RATE_FACTOR):
+        for variant, fit in self.annealed(config, epochs):
             run = replace(self.run(name, codec, seed, variant, points), searched=bool(points))
-            yield Job(run, fit, start or self.start(seed), epochs)
-
-    def for_one_point(
-        self, config: Config, name: str, seed: int, point: OperatingPoint
-    ) -> Iterator[Job]:
-        """A model of its own, after a set number of epochs."""
-        epochs = self.capped(config["trainer"]["max_epochs"])
-        for variant, fit in self.variants(merged(config, arguments(max_epochs=epochs)), 2):
-            run = self.run(name, str(point.codec), seed, variant, [point], point.quality)
             yield Job(run, fit, self.start(seed), epochs)
+
+    def annealed(self, config: Config, epochs: int) -> Iterator[tuple[dict[str, Any], Config]]:
+        """The variants of a fit whose learning rate falls to zero, and so can start higher."""
+        model = self.task.annealed_model | self.options.model
+        data = self.task.annealed_data | self.options.datamodule
+        factor = config["model"]["init_args"]["learning_rate"] / defaults.FINE_TUNING_LEARNING_RATE
+        return self.variants(merged(config, arguments(model, data, max_epochs=epochs)), factor)
 
     def variants(
         self, config: Config, factor: float = 1
@@ -143,12 +149,13 @@ class Planner:
             "alpha": several(self.options.alpha) or several(self.task.alpha),
             "speed": several(self.options.speed),
         }
-        own = {k: v for c in config["trainer"]["callbacks"] for k, v in c["init_args"].items()}
+        callbacks = config["trainer"].get("callbacks", ())
+        own = {k: v for c in callbacks for k, v in c["init_args"].items()}
         names = [name for name in offered if name in own]
         for rate, *values in product(rates, *(offered[name] or [own[name]] for name in names)):
             chosen = dict(zip(names, values, strict=True))
             fit = merged(copy.deepcopy(config), arguments({"learning_rate": rate}))
-            for callback in fit["trainer"]["callbacks"]:
+            for callback in fit["trainer"].get("callbacks", ()):
                 given = callback["init_args"]
                 given.update({name: chosen[name] for name in names if name in given})
             yield {"lr": rate} | {k.replace("speed", "s"): v for k, v in chosen.items()}, fit
@@ -162,4 +169,6 @@ class Planner:
         run = Run(folder, "pristine", codec, seed, "", None, weights, [PRISTINE], {})
         rate = self.options.pristine_learning_rate or self.first_rate
         settings = arguments(self.first_fit | {"learning_rate": rate}, max_epochs=self.epochs)
+        # Its last weights are the ones to use, so validation only draws a curve.
+        settings["trainer"]["check_val_every_n_epoch"] = max(1, self.epochs // 5)
         return Job(run, merged(procedure_config("baseline"), settings), None, self.epochs)

@@ -136,12 +136,11 @@ def prepare(study: Study) -> Setup:
     start, start_file, weights = _start(initial, catalogue.unlabelled and trains)
     found: Config = {"fingerprint": catalogue.fingerprint, "split": catalogue.split_rule}
     found["trains"] = cli.datamodule.trains
-    if (
-        spec.is_outside
-        and study.task == "segmentation"
-        and "augmentation" not in options.datamodule
-    ):
-        found["augmentation"] = {"flip": True}  # It would enlarge a crop as it does a whole image.
+    usual = (
+        old.config["data"]["init_args"].get("augmentation") if old else defaults.augmentation(spec)
+    )
+    if usual and "augmentation" not in options.datamodule:
+        found["augmentation"] = usual
     shared = {name: getattr(options, name) for name in _SHARED.split()} | {
         "datamodule": {k: v for k, v in options.datamodule.items() if k != "workers"},
         "trainer": {k: v for k, v in options.trainer.items() if k not in (*PLACEMENT, "precision")},

@@ -18,6 +18,7 @@ REPORT = "report"
 
 def title(run: Run) -> str:
     trained = "" if run.train_quality is None else f" at {run.train_quality}"
+    trained += "" if run.place is None else f" setting {run.place + 1}"
     return " ".join(f"{run.procedure} {run.codec}{trained} {run.variant} seed {run.seed}".split())
 
 
@@ -48,7 +49,7 @@ class Step(NamedTuple):
 
 def testing_key(run: Run) -> str:
     """The same for every variant, since only one of them is tested."""
-    return f"test {run.procedure} {run.codec} {run.seed} {run.train_quality}"
+    return f"test {run.procedure} {run.codec} {run.seed} {run.train_quality} {run.place}"
 
 
 def round_key(folder: str) -> str:

@@ -19,8 +19,8 @@ from vcm_lightning.pipelines.pixels import LEAST_SCALE
 from vcm_lightning.results.manifest import Manifest
 
 BUDGETS = 7
-BELOW_THE_ANCHOR = 2.5
-"""How many times cheaper the last budget is than the anchor's worst quality, when compact."""
+ABOVE_THE_ANCHOR, BELOW_THE_ANCHOR = 1.6, 2.5
+"""How many times the budgets reach beyond the anchor's best and worst quality, when compact."""
 SCALES_FOR_A_BUDGET = 4
 LEAST_BITS_FOR_A_PIXEL = 0.2
 """Below about this, a JPEG file is little more than the two codes that every block needs."""
@@ -57,7 +57,7 @@ class Candidates:
         return list(map(compact, self.manifest.points(self.first)))
 
     def budgets(self, chosen: list[int]) -> list[int]:
-        """Largest first. By default, in even ratios from the anchor's best to below its worst."""
+        """Largest first. By default, in even ratios from above the anchor's to below them."""
         least = self.least_bytes
         if chosen and min(chosen) < least:
             raise VcmError(
@@ -67,7 +67,7 @@ class Candidates:
         if not chosen:
             anchors = self.anchors()
             last = max(self.mean_bytes(anchors[-1]) / BELOW_THE_ANCHOR, 1.1 * least)
-            first = max(self.mean_bytes(anchors[0]), last)
+            first = max(ABOVE_THE_ANCHOR * self.mean_bytes(anchors[0]), last)
             chosen = np.geomspace(first, last, BUDGETS).round().astype(int).tolist()
         return sorted(set(chosen), reverse=True)
 

@@ -39,14 +39,16 @@ class ShrinkReport(Report):
         return {name: v for name, v in (("causes", steps), ("learned", self._costs)) if v}
 
     def fits_behind(self, record: StoredRun) -> list[StoredRun]:
-        """The front's fit goes on from the proxy's weights, and the compact anchor has T0's."""
-        run, others = record.run, self.study.all
+        """Each of shrink's fits goes on from others, and the compact anchor has T0's."""
+        run = record.run
         if run.procedure != causes.SHRINK:
+            others = self.study.all
             return [r for r in others if r.run.weights == run.weights and r.run.listed and r.fit]
-        ours = causes.PROXY, run.seed, run.variant
         return [
-            record,
-            *(r for r in others if (r.run.procedure, r.run.seed, r.run.variant) == ours),
+            other
+            for other in self.study.chosen
+            if other.run.procedure in (causes.SHRINK, causes.PROXY)
+            and (other.run.codec, other.run.seed) == (run.codec, run.seed)
         ]
 
     @cached_property
@@ -95,7 +97,7 @@ def _front(comparison: Comparison, entry: Entry) -> Section:
     header = ["An image", "Setting", "Its id", "Bits a pixel"]
     header += [f"{TITLES[m]}, {split} (%)" for split in ("test", "validation") for m in metrics]
     note = (
-        "One model receives them all. A setting is left out if a cheaper one does as well on "
+        "A setting is left out if a cheaper one does as well on "
         "validation data. Compact JPEG has Huffman tables fitted to each image."
     )
     return Section("The settings that were found", [note], [Table("", header, rows)])

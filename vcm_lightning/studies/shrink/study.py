@@ -1,7 +1,5 @@
 """The shrink study's procedures."""
 
-from collections import defaultdict
-from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +7,19 @@ from msgspec.structs import replace
 
 from vcm_lightning.codecs import Learned, codec_class
 from vcm_lightning.errors import VcmError
-from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.manifest import Coding
 from vcm_lightning.results.recommendation import USUAL_DROP
 from vcm_lightning.studies.engine.options import StudyOptions, several
-from vcm_lightning.studies.engine.planner import Job, Planner
+from vcm_lightning.studies.engine.planner import Job, Plan, Planner
 from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.engine.study import Study
+from vcm_lightning.studies.shrink.anchors import compact_jobs, t0_jobs
 from vcm_lightning.studies.shrink.candidates import compact, wide_qualities
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR, HIGHER, SHRINK
+from vcm_lightning.studies.shrink.descent import least_loss
 from vcm_lightning.studies.shrink.frozen import FrozenSearch
-from vcm_lightning.studies.shrink.learned import learned_budgets, learned_jobs
+from vcm_lightning.studies.shrink.learned import learned_budgets, learned_stages
 from vcm_lightning.studies.shrink.report import ShrinkReport
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.shrink.tuned import TunedSearch
@@ -102,22 +101,28 @@ class Shrink(Study):
         return codings
 
     def plan(self, planner: Planner) -> list[list[Job]]:
-        self.planner, proxies = planner, []
-        plans = {"baseline": planner.untrained, "t0": planner.until_plateau}
+        self.planner, stages, epochs = planner, list[list[Job]](), 0
+        if self.learns:
+            stages = learned_stages(planner)
+            epochs = sum(stage[0].epochs for stage in stages)
+        elif self.frozen:
+            self.search = FrozenSearch(planner) if SHRINK in self.asked else None
+        elif self.asked & {SHRINK, "t0"}:
+            search = TunedSearch(planner)
+            stages, epochs = [[search.proxy]], search.epochs
+            self.search = search if SHRINK in self.asked else None
+        first, *later = stages if SHRINK in self.asked and stages else [[]]
+        plans: dict[str, Plan] = {
+            "baseline": planner.untrained,
+            "t0": partial(t0_jobs, planner, epochs),
+        }
         # A search has the other codecs to choose among.
         anchored = self.standard if self.learns else self.codecs[:1]
         pristine, fits = planner.stages(
             {k: v for k, v in plans.items() if k in self.asked}, anchored
         )
-        compacted = list(_compact_anchors(fits)) if COMPACT_ANCHOR in self.asked else []
-        if SHRINK in self.asked and self.learns:
-            fits += planner.stages({SHRINK: partial(learned_jobs, planner)}, [Learned.name])[1]
-        elif SHRINK in self.asked and self.frozen:
-            self.search = FrozenSearch(planner)
-        elif SHRINK in self.asked:
-            self.search = TunedSearch(planner)
-            proxies = self.search.proxies
-        return [pristine, fits + proxies, compacted]
+        compacted = list(compact_jobs(fits)) if COMPACT_ANCHOR in self.asked else []
+        return [pristine, fits + first, *later, compacted]
 
     def follow_up(self, worker: Worker) -> None:
         if self.search:
@@ -154,17 +159,5 @@ class Shrink(Study):
 
 def _needs_more_bits(study: StudyFolder) -> bool:
     """Whether even the best setting may fail the limit. The test's bound takes part of that."""
-    limit, scores = study.manifest.max_drop, defaultdict(list)
-    for result in study.results("val"):
-        scores[result.point == PRISTINE].append(result.outcome("val").score(study.scoring.guard))
-    loss = 100 * (max(scores[True], default=0) - max(scores[False], default=0))
-    return bool(loss > (USUAL_DROP if limit is None else limit / 2))
-
-
-def _compact_anchors(jobs: list[Job]) -> Iterator[Job]:
-    """For each of T0's fits, a test of its weights on the same pixels in compact files."""
-    for run in (job.run for job in jobs if (job.run.procedure, job.run.codec) == ("t0", "jpeg")):
-        [point] = map(compact, run.points)
-        folder = run.folder.replace("/t0/", f"/{COMPACT_ANCHOR}/")
-        run = replace(run, folder=folder, procedure=COMPACT_ANCHOR, searched=True)
-        yield Job(replace(run, points=[point], listed={COMPACT_ANCHOR: [point.id]}))
+    limit = study.manifest.max_drop
+    return least_loss(study) > (USUAL_DROP if limit is None else limit / 2)

@@ -1,25 +1,32 @@
 """The search for a model that may be trained for the points that are found."""
 
 import dataclasses
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from vcm_lightning.codecs import Jpeg
 from vcm_lightning.pipelines import PRISTINE
+from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import StoredRun
+from vcm_lightning.studies.engine.config import arguments, merged, procedure_config
 from vcm_lightning.studies.engine.options import several
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, SCALES_FOR_A_BUDGET, with_settings
 from vcm_lightning.studies.shrink.causes import CAUSES, PROXY, SHRINK
+from vcm_lightning.studies.shrink.descent import descent, least_loss
 from vcm_lightning.studies.shrink.search import Points, Search
 from vcm_lightning.system.files import matching
 
 if TYPE_CHECKING:
     from vcm_lightning.studies.engine.worker import Worker
 
-PROXY_EPOCHS, FRONT_EPOCHS = 8, 20
+PROXY_EPOCHS, LATER_EPOCHS = 8, 5
+LEAST_POINTS = 4
+"""As many as a BD-rate usually has."""
+FAR_BEYOND_THE_LIMIT = 3  # Percentage points, on top of twice the limit.
 
 
 class TunedSearch(Search):
@@ -33,14 +40,15 @@ class TunedSearch(Search):
             points = StoredRun(earlier[0].parent, setup.manifest).run.points
         else:
             points = [PRISTINE, *self.candidates.of_every_kind(self.budgets)]
-        self.proxies = [
-            _as_proxy(job)
-            for seed in planner.seeds
-            for job in planner.universal(
-                PROXY, self.candidates.first, seed, None, points, PROXY_EPOCHS
-            )
-        ]
-        self.judge = self.proxies[0].run
+        first, seed = self.candidates.first, planner.seeds[0]
+        self.proxy = _as_proxy(next(planner.universal(PROXY, first, seed, points, PROXY_EPOCHS)))
+        self.judge = self.proxy.run
+
+    @property
+    def epochs(self) -> int:
+        """All that one seed trains for, if every budget gives a point."""
+        stages = self._descent([PRISTINE] * len(self.budgets))
+        return self.proxy.epochs + sum(stage[0].epochs for stage in stages)
 
     def run(self, worker: Worker) -> None:
         self.worker, offered, codec = worker, self.candidates, self.candidates.first
@@ -54,7 +62,8 @@ class TunedSearch(Search):
         for name, candidates in rounds.items():
             if callable(candidates):
                 steps[name] = front = self._round(name, candidates)
-        worker.train(self._receivers(front))
+                self.budgets = list(self.best)  # An earlier command's stand.
+        self._train(front)
         worker.measure(
             f"runs/{CAUSES}/all", "test", lambda folder: self._run(folder, CAUSES, steps)
         )
@@ -64,18 +73,28 @@ class TunedSearch(Search):
         rounds = self._rounds(budgets, len(splits["val"]), SCALES_FOR_A_BUDGET)
         causes = (1 + len(rounds) * 0.7) * budgets * len(splits["test"])
         last = Step(f"runs/{CAUSES}/all", self.candidates.first, 0, causes)
-        return [*rounds, *self._receivers([PRISTINE] * budgets), last]
+        return [*rounds, *chain(*self._descent([PRISTINE] * budgets)), last]
 
-    def _receivers(self, front: Points) -> list[Job]:
-        codec, points = self.candidates.first, [PRISTINE, *front]
-        return [
-            job
-            for proxy in (job.run for job in self.proxies)
-            for job in self.planner.universal(
-                SHRINK, codec, proxy.seed, proxy.weights, points, FRONT_EPOCHS
-            )
-            if job.run.variant == proxy.variant
-        ]
+    def _train(self, front: Points) -> None:
+        """It stops where the points have fallen far beyond the user's limit."""
+        folder, limit = self.worker.folder, self.planner.manifest.max_drop
+        # A folder from before version 0.7 may have one model for all the points.
+        shared = {
+            (run.variant, run.seed)
+            for record in StudyFolder(folder).all
+            if (run := record.run).procedure == SHRINK and run.place is None and record.fit
+        }
+        for place, stage in enumerate(self._descent(front)):
+            if limit is not None and place >= LEAST_POINTS:
+                loss = least_loss(StudyFolder(folder), [front[place - 1]])
+                if loss > 2 * limit + FAR_BEYOND_THE_LIMIT:
+                    break
+            self.worker.train([j for j in stage if (j.run.variant, j.run.seed) not in shared])
+
+    def _descent(self, front: Points) -> list[list[Job]]:
+        config = merged(procedure_config("dedicated"), arguments(data={"quality": "tested"}))
+        codec = self.candidates.first
+        return descent(self.planner, codec, front, lambda _: config, LATER_EPOCHS, searched=True)
 
     def _tables(self, budget: int) -> Points:
         """Flatter tables spend more on detail, so the scale below may now do better."""
