@@ -11,6 +11,8 @@ DEMO_DATA := runs/demo-data
 DATA ?= $(DEMO_DATA)
 # The user's folder reaches the shell as a variable, so that any name stays a name.
 export DATA OUT
+# Compiling every installed module takes minutes, so each is compiled when it is first imported.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: install demo test test-slow test-gpu lint bench bench-gpu
 
@@ -19,7 +21,8 @@ install: $(INSTALLED)
 $(INSTALLED): pyproject.toml
 	@$(BIN)/python $(IS_OURS) || $(PYTHON) $(IS_OURS) || { echo '$(NO_PYTHON)' >&2; exit 1; }
 	@$(BIN)/python $(IS_OURS) || $(PYTHON) -m venv --clear .venv
-	$(BIN)/pip install --quiet --editable '.[onnx,transformers,vvc,dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[onnx,transformers,vvc,dev]'
+	$(BIN)/python -c 'import vcm_lightning.studies.engine.runner, vcm_lightning.deploy.export'
 	touch $@
 
 $(DEMO_DATA): | $(INSTALLED)

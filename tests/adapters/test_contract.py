@@ -13,8 +13,9 @@ from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import as_measured
 from vcm_lightning.deploy.loading import load_model
 
+VARIATIONS = "torchvision", "transformers-squash", "onnx-float16", "ultralytics-v5"
 CASES = [
-    pytest.param(task, kind, marks=pytest.mark.slow if kind == "torchvision" else ())
+    pytest.param(task, kind, marks=pytest.mark.slow if kind in VARIATIONS else ())
     for task, kinds in KINDS.items()
     for kind in kinds
 ]

@@ -18,7 +18,11 @@ def advice(records, *options):
 
 
 @pytest.mark.parametrize(
-    "case", [pytest.param(c, marks=() if c.startswith("360") else pytest.mark.slow) for c in CASES]
+    "case",
+    [
+        pytest.param(c, marks=() if c.startswith("360") and "class" not in c else pytest.mark.slow)
+        for c in CASES
+    ],
 )
 def test_the_promise_is_kept_nine_times_in_ten(case):
     population, limit = CASES[case]

@@ -34,7 +34,14 @@ def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in OTHER_TASKS])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[pytest.mark.slow] * ("imagenet" in name and "t3" not in name))
+        for name in SHIPPED
+        if name not in OTHER_TASKS
+    ],
+)
 def test_each_classification_config_fits_and_tests(name, defects, trained):
     quality = "2000" if "learned" in name else "20"
     common = (
