@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from io import StringIO
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -206,17 +207,29 @@ def _detector_sweep(bench: Bench, kind: str, name: str, option: str, model: Path
 
 
 def video(bench: Bench) -> Iterator[Row]:
-    """The script is told the settings that our sweep reports, which had to find their scales."""
+    """Our sweep also searches for each setting's scale. One script does not, and one does."""
     model, frames = detectors.yolo(bench.folder / "yolo.onnx"), max(bench.images, 60)
     clip = detectors.clip(bench.folder / "clip.mp4", frames)
     [ours] = bench.in_turn(
         (*VCM, "study", "sweep", "--weights", model, "--data", clip, "--out", "study")
     )
-    points = [result.point for result in StudyFolder(ours[0].folder / "study").results("test")]
-    settings = {f"{point.quality}:{point.scale}" for point in points if point.codec}
-    [plain] = bench.in_turn(_script("plain_detectors", "video", clip, model, *settings))
-    work = f"That detector on 768×576 H.264 at {len(settings)} settings"
-    yield compared(work, frames, plain, ours, note="Ours also searches the scales")
+    study = StudyFolder(ours[0].folder / "study")
+    reported = {
+        f"{point.quality}:{point.scale}:0:{frames}"
+        for _, _, point in study.results("test")
+        if point.codec
+    }
+    tried = {
+        f"{point.quality}:{point.scale}:{outcome.images[0]}:{len(outcome.images)}"
+        for record, split in product(study.all, ("val", "test"))
+        for point, outcome in record.outcomes(split).items()
+        if point.codec
+    }
+    scripts = (_script("plain_detectors", "video", clip, model, *s) for s in (reported, tried))
+    told, searching = bench.in_turn(*scripts)
+    work = "That detector on 768×576 H.264"
+    yield compared(f"{work}, at the {len(reported)} settings that we report", frames, told, ours)
+    yield compared(f"{work}, at all that we try, on the same frames", frames, searching, ours)
 
 
 def studies(bench: Bench) -> Iterator[Row]:

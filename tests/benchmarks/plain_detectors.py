@@ -1,7 +1,7 @@
 """The baselines for a detector's sweep, with no part of this project. They score nothing.
 
 plain_detectors.py detr|yolo FOLDER MODEL
-plain_detectors.py video CLIP MODEL CRF:SCALE ...
+plain_detectors.py video CLIP MODEL CRF:SCALE:FIRST_FRAME:FRAMES ...
 """
 
 import json
@@ -76,9 +76,10 @@ def video(clip, path, *settings):
     import imageio_ffmpeg
 
     detect, files = yolo(path), [clip]
-    for crf, scale in (setting.split(":") for setting in settings):
-        files.append(f"{crf}-{scale}.mp4")
-        options = f"-v error -vf scale=trunc(iw*{scale}/2)*2:-2 -c:v libx264 -crf {crf}".split()
+    for crf, scale, first, count in (setting.split(":") for setting in settings):
+        files.append(f"{crf}-{scale}-{first}.mp4")
+        filters = f"trim=start_frame={first},setpts=PTS-STARTPTS,scale=trunc(iw*{scale}/2)*2:-2"
+        options = f"-v error -vf {filters} -frames:v {count} -c:v libx264 -crf {crf}".split()
         subprocess.run(
             [imageio_ffmpeg.get_ffmpeg_exe(), "-i", clip, *options, files[-1]], check=True
         )
