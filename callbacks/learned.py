@@ -1,6 +1,5 @@
 """Trains a codec together with the network that receives its images."""
 
-import math
 from typing import Any, Literal
 
 import numpy as np
@@ -13,7 +12,7 @@ from vcm_lightning.codecs.learned.transforms import WIDTHS, Transforms
 from vcm_lightning.codecs.learned.weights import Facts, codec_file
 from vcm_lightning.datamodules import data_of
 from vcm_lightning.errors import VcmError
-from vcm_lightning.models.learned import TrainedSender, check_learnable, operations
+from vcm_lightning.models.learned import TrainedSender, check_learnable, coded_sizes, operations
 
 MOST_SHARE = 0.15
 """Of the network's multiply-adds, for the sender."""
@@ -40,8 +39,7 @@ class LearnCodec(Callback):
             raise VcmError("data: LearnCodec needs the codec learned, and the quality pristine")
         task.build(catalogue := data.catalogue, stage)
         check_learnable(spec := task.model.spec)
-        sizes = [catalogue.resize_crop.size(catalogue.sizes[i]) for i in catalogue.splits["train"]]
-        sizes = sorted([spec.input_size] if spec.input_size else sizes, key=math.prod)
+        sizes = coded_sizes(spec, catalogue, catalogue.splits["train"])
         planes: Literal[1, 3] = 1 if 1 in (catalogue.rule.planes, spec.planes) else 3
         typical = sizes[len(sizes) // 2]
         most = MOST_SHARE * operations(task.model, typical)
@@ -49,14 +47,9 @@ class LearnCodec(Callback):
         self.facts = Facts(planes, next(fitting, WIDTHS[-1]), self.budget, spec.input_size)
         pixels = float(np.mean(np.prod(sizes, axis=1)))
         task.sender = self.sender = TrainedSender(self.facts, pixels, self.learning_rate)
-        if (
-            task.options.learned_codec
-            and data.codec.weights.transforms == self.sender.autoencoder.transforms
-        ):
-            earlier = data.codec.weights
-            self.sender.autoencoder.go_on_from(
-                earlier.parameters, self.budget / earlier.facts.budget
-            )
+        autoencoder, earlier = self.sender.autoencoder, task.options.learned_codec
+        if earlier and (weights := data.codec.weights).transforms == autoencoder.transforms:
+            autoencoder.go_on_from(weights.parameters, self.budget / weights.facts.budget)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         data = data_of(trainer)

@@ -31,6 +31,9 @@ class Pictures(Callback):
         self.count = count
         self._tested: dict[int, tuple[list[Tensor], Tensor]] = {}
 
+    def on_test_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        self._shown = evenly_spaced(data_of(trainer).catalogue.splits["test"], self.count)
+
     def on_test_batch_end(
         self,
         trainer: Trainer,
@@ -44,9 +47,8 @@ class Pictures(Callback):
         data = data_of(trainer)
         if not outputs or batch.tested != [PRISTINE, *data.tested]:
             return
-        shown = evenly_spaced(data.catalogue.splits["test"], self.count)
         for place, image in enumerate(batch.indices.tolist()):
-            if image in shown:
+            if image in self._shown:
                 answers = [version[[place]].cpu() for version in outputs["answers"]]
                 self._tested[image] = answers, batch.bits[:, place]
 

@@ -1,6 +1,7 @@
 """The learned codec in a training step, where the weight of its rate adapts to a budget."""
 
 import math
+from collections.abc import Iterable
 
 import torch
 import torch.nn.functional as F
@@ -10,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from vcm_lightning.codecs.learned.codec import USUAL_OVERHEAD
 from vcm_lightning.codecs.learned.transforms import Transforms
 from vcm_lightning.codecs.learned.weights import Facts
+from vcm_lightning.datasets.catalogue import Catalogue
 from vcm_lightning.errors import VcmError
 from vcm_lightning.imaging.images import Size
 from vcm_lightning.models.base import Model
@@ -59,6 +61,12 @@ def check_learnable(spec: ModelSpec) -> None:
             "codec: learned takes classifiers, and our own segmenters and detectors "
             "without an input_size"
         )
+
+
+def coded_sizes(spec: ModelSpec, data: Catalogue, images: Iterable[int]) -> list[Size]:
+    """Of these images, from the smallest up. A classifier's codec works at its input size."""
+    sizes = (spec.input_size or data.resize_crop.size(data.sizes[index]) for index in images)
+    return sorted(sizes, key=math.prod)
 
 
 def operations(model: Model, size: Size) -> int:

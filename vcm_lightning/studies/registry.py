@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.datasets.video.sources import holds_video_files
 from vcm_lightning.errors import VcmError
-from vcm_lightning.studies.engine.options import StudyOptions
+from vcm_lightning.studies.engine.options import StudyOptions, several
 from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.features.study import Features
 from vcm_lightning.studies.finetune import Finetune
+from vcm_lightning.studies.shrink.learned import LearnedShrink
 from vcm_lightning.studies.shrink.study import Shrink
 from vcm_lightning.studies.steel.study import Steel
 from vcm_lightning.studies.sweep import Sweep
@@ -31,4 +33,5 @@ def create_study(options: StudyOptions) -> Study:
     for name, owner in (owners | dict.fromkeys(VideoSweep.own_options, "video")).items():
         if name not in kind.own_options and getattr(options, name) is not None:
             raise VcmError(f"{name}: applies only to {owner}")
-    return kind(options)
+    learns = kind is Shrink and Learned.name in several(options.codec)
+    return (LearnedShrink if learns else kind)(options)

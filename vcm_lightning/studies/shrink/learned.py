@@ -1,4 +1,4 @@
-"""The shrink study's runs with a learned codec: one fit for each budget."""
+"""The shrink study with a learned codec: one fit for each budget, and no search."""
 
 from typing import TYPE_CHECKING
 
@@ -7,32 +7,62 @@ import numpy as np
 from vcm_lightning.codecs import Learned
 from vcm_lightning.errors import VcmError
 from vcm_lightning.pipelines import OperatingPoint
-from vcm_lightning.predictors.spec import ModelSpec
+from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.manifest import Coding
 from vcm_lightning.studies.engine.config import Config, procedure_config
+from vcm_lightning.studies.engine.options import several
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.shrink.descent import descent
+from vcm_lightning.studies.shrink.study import Shrink
 
 if TYPE_CHECKING:
     from vcm_lightning.datasets.catalogue import Catalogue
+    from vcm_lightning.models.initial import InitialModel
+    from vcm_lightning.studies.engine.worker import Worker
 
 BITS_A_PIXEL = 0.4, 0.2, 0.1, 0.05, 0.025
 LATER_EPOCHS = 8
 
 
-def learned_budgets(chosen: list[int], spec: ModelSpec, data: Catalogue) -> list[int]:
-    """Largest first. By default, they follow from the pixels that the network sees."""
-    least = Learned.scale.worst
-    if chosen and min(chosen) < least:
-        raise VcmError(f"budgets: {min(chosen)} bytes is less than a learned stream's {least}")
-    sizes = [spec.input_size] if spec.input_size else list(map(data.resize_crop.size, data.sizes))
-    pixels = np.prod(sizes, axis=1).mean()
-    usual = (round(least + rate * pixels / 8) for rate in BITS_A_PIXEL)
-    return sorted(set(chosen or usual), reverse=True)
+class LearnedShrink(Shrink):
+    """The codecs before the last are standard ones, for the anchors."""
 
+    budgets: tuple[int, ...] = ()
 
-def learned_stages(planner: Planner) -> list[list[Job]]:
-    points = planner.manifest.points(Learned.name)
-    return descent(planner, Learned.name, points, _config, LATER_EPOCHS, searched=False)
+    def ordered(self, codecs: list[str]) -> list[str]:
+        standard = [name for name in codecs if name != Learned.name] or [self.usual_codec]
+        self.sources.setdefault(standard[0], standard[0])
+        return [*standard, Learned.name]
+
+    def meet(self, model: InitialModel, data: Catalogue) -> None:
+        """By default, the budgets follow from the pixels that the network sees."""
+        from vcm_lightning.models.learned import check_learnable, coded_sizes
+
+        chosen, least = several(self.options.budgets), Learned.scale.worst
+        if self.options.frozen:
+            raise VcmError("frozen: the codec learned trains the model too")
+        if isinstance(self.options.qualities, dict) and Learned.name in self.options.qualities:
+            raise VcmError("qualities: the codec learned takes --budgets instead")
+        if chosen and min(chosen) < least:
+            raise VcmError(f"budgets: {min(chosen)} bytes is less than a learned stream's {least}")
+        check_learnable(model.spec)
+        pixels = np.prod(coded_sizes(model.spec, data, range(len(data.sizes))), axis=1).mean()
+        usual = (round(least + rate * pixels / 8) for rate in BITS_A_PIXEL)
+        self.budgets = tuple(sorted(set(chosen or usual), reverse=True))
+
+    def codings(self) -> dict[str, Coding]:
+        learned = Coding({}, Learned().describe(), list(self.budgets))
+        return {name: self.coding(name) for name in self.codecs[:-1]} | {Learned.name: learned}
+
+    def plan(self, planner: Planner) -> list[list[Job]]:
+        self.planner, points = planner, planner.manifest.points(Learned.name)
+        stages = descent(planner, Learned.name, points, _config, LATER_EPOCHS, searched=False)
+        return self.with_anchors(stages, sum(s[0].epochs for s in stages), self.codecs[:-1])
+
+    def gather_evidence(self, study: StudyFolder, worker: Worker) -> None:
+        from vcm_lightning.studies.shrink.costs import gather_costs
+
+        gather_costs(study, worker.setup.catalogue, worker.steps)
 
 
 def _config(point: OperatingPoint) -> Config:

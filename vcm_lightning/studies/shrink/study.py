@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from vcm_lightning.codecs import Learned, codec_class
+from vcm_lightning.codecs import codec_class
 from vcm_lightning.errors import VcmError
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.manifest import Coding
 from vcm_lightning.results.recommendation import USUAL_DROP
-from vcm_lightning.studies.engine.options import StudyOptions, several
+from vcm_lightning.studies.engine.options import StudyOptions
 from vcm_lightning.studies.engine.planner import Job, Plan, Planner
 from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.engine.study import Study
@@ -19,7 +19,6 @@ from vcm_lightning.studies.shrink.candidates import compact, wide_qualities
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR, HIGHER, SHRINK
 from vcm_lightning.studies.shrink.descent import least_loss
 from vcm_lightning.studies.shrink.frozen import FrozenSearch
-from vcm_lightning.studies.shrink.learned import learned_budgets, learned_stages
 from vcm_lightning.studies.shrink.report import ShrinkReport
 from vcm_lightning.studies.shrink.search import Search
 from vcm_lightning.studies.shrink.tuned import TunedSearch
@@ -42,23 +41,20 @@ class Shrink(Study):
 
     def __init__(self, options: StudyOptions) -> None:
         super().__init__(options)
-        self.learns = Learned.name in self.codecs
-        self.standard = [name for name in self.codecs if name != Learned.name] or [self.usual_codec]
-        self.sources.setdefault(self.standard[0], self.standard[0])
-        self.codecs = self.standard + [Learned.name] * self.learns
-        self.learned_budgets: list[int] = []
+        self.codecs = self.ordered(self.codecs)
         if self.asked & {"t0", COMPACT_ANCHOR}:  # Else training gets the credit for Huffman coding.
             self.asked -= {COMPACT_ANCHOR}
             self.asked |= {"t0", COMPACT_ANCHOR} if self.codecs[0] == "jpeg" else {"t0"}
+
+    def ordered(self, codecs: list[str]) -> list[str]:
+        """With the anchor's first."""
+        return codecs
 
     @property
     def trains(self) -> bool:
         return not (self.frozen or self.asked <= {"baseline", HIGHER})
 
     def meet(self, model: InitialModel, data: Catalogue) -> None:
-        if self.learns:
-            self._meet_for_learning(model, data)
-            return
         wants_t0 = bool(self.options.procedures) and "t0" in self.asked
         cannot_learn = model.spec.is_outside or data.unlabelled or not len(data.splits["train"])
         self.frozen = model.trained and cannot_learn and not wants_t0
@@ -73,16 +69,6 @@ class Shrink(Study):
         is_ours = data.listing.annotated and model.weights and model.weights.split_rule
         self.holds_out_all = not (is_ours and len(data.splits["val"]))
 
-    def _meet_for_learning(self, model: InitialModel, data: Catalogue) -> None:
-        from vcm_lightning.models.learned import check_learnable
-
-        if self.options.frozen:
-            raise VcmError("frozen: the codec learned trains the model too")
-        if isinstance(self.options.qualities, dict) and Learned.name in self.options.qualities:
-            raise VcmError("qualities: the codec learned takes --budgets instead")
-        check_learnable(model.spec)
-        self.learned_budgets = learned_budgets(several(self.options.budgets), model.spec, data)
-
     def fixed_options(self) -> dict[str, Any]:
         """The search runs once, so it cannot take in others later."""
         return {
@@ -92,35 +78,33 @@ class Shrink(Study):
         }
 
     def codings(self) -> dict[str, Coding]:
-        codings = {
+        return {
             name: self.coding(name, wide_qualities(name) if self.frozen else None)
-            for name in self.standard
+            for name in self.codecs
         }
-        if self.learns:
-            codings[Learned.name] = Coding({}, Learned().describe(), self.learned_budgets)
-        return codings
 
     def plan(self, planner: Planner) -> list[list[Job]]:
         self.planner, stages, epochs = planner, list[list[Job]](), 0
-        if self.learns:
-            stages = learned_stages(planner)
-            epochs = sum(stage[0].epochs for stage in stages)
-        elif self.frozen:
-            self.search = FrozenSearch(planner) if SHRINK in self.asked else None
+        if self.frozen and SHRINK in self.asked:
+            self.search = FrozenSearch(planner)
         elif self.asked & {SHRINK, "t0"}:
             search = TunedSearch(planner)
             stages, epochs = [[search.proxy]], search.epochs
             self.search = search if SHRINK in self.asked else None
-        first, *later = stages if SHRINK in self.asked and stages else [[]]
+        # A search has the other codecs to choose among.
+        return self.with_anchors(stages, epochs, self.codecs[:1])
+
+    def with_anchors(
+        self, stages: list[list[Job]], epochs: int, codecs: list[str]
+    ) -> list[list[Job]]:
+        """The whole plan, around the method's own stages and the epochs that it trains for."""
+        planner = self.planner
         plans: dict[str, Plan] = {
             "baseline": planner.untrained,
             "t0": partial(t0_jobs, planner, epochs),
         }
-        # A search has the other codecs to choose among.
-        anchored = self.standard if self.learns else self.codecs[:1]
-        pristine, fits = planner.stages(
-            {k: v for k, v in plans.items() if k in self.asked}, anchored
-        )
+        pristine, fits = planner.stages({k: v for k, v in plans.items() if k in self.asked}, codecs)
+        first, *later = stages if stages and SHRINK in self.asked else [[]]
         compacted = list(compact_jobs(fits)) if COMPACT_ANCHOR in self.asked else []
         return [pristine, fits + first, *later, compacted]
 
@@ -129,12 +113,6 @@ class Shrink(Study):
             self.search.run(worker)
         if HIGHER in self.asked and _needs_more_bits(StudyFolder(worker.folder)):
             worker.train(self._higher())
-
-    def gather_evidence(self, study: StudyFolder, worker: Worker) -> None:
-        if self.learns:
-            from vcm_lightning.studies.shrink.costs import gather_costs
-
-            gather_costs(study, worker.setup.catalogue, worker.steps)
 
     def foresee(self) -> list[Job | Step]:
         higher = self._higher() if HIGHER in self.asked else []
