@@ -19,7 +19,7 @@ from vcm_lightning.metrics.precision import Floats
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.manifest import MANIFEST, Manifest
 from vcm_lightning.results.resampling import blocks_of, stretches_of
-from vcm_lightning.results.runs import EVIDENCE_VERSION, Result, StoredRun
+from vcm_lightning.results.runs import EVIDENCE_VERSION, Result, Run, StoredRun
 from vcm_lightning.results.selection import best_variant, dominated, whole_curves
 from vcm_lightning.system.files import damage_named, exists, is_file, matching, read_json
 
@@ -129,6 +129,15 @@ class StudyFolder:
             for point in record.run.points_for(procedure)
             if point in record.outcomes(split)
             and not (split == "test" and point in self._off_the_front.get(procedure, ()))
+        ]
+
+    def runs_to_test(self) -> list[Run]:
+        """Those of the chosen ones that have a point to report."""
+        return [
+            run
+            for run in (record.run for record in self.chosen)
+            if run.procedure in self.procedures
+            and set(run.points) - self._off_the_front.get(run.procedure, set())
         ]
 
     def unfinished(self) -> VcmError:

@@ -39,9 +39,7 @@ def run_study(study: Study) -> None:
     worker.train(*stages)
     study.follow_up(worker)
     # Only now is it known which variants validation has chosen.
-    folder = StudyFolder(setup.folder)
-    runs = [record.run for record in folder.chosen if record.run.procedure in folder.procedures]
-    worker.test([run for run in runs if worker.validated(run)])
+    worker.test(list(filter(worker.validated, StudyFolder(setup.folder).runs_to_test())))
     worker.progress.begin(REPORT, "Writing the report")
     with worker.lock():
         folder = StudyFolder(setup.folder)
