@@ -191,3 +191,17 @@ def test_only_tables_that_the_search_made_are_called_fitted():
     points = [OperatingPoint("jpeg", 30, {"tables": tables}) for tables in (given, other, None)]
     changes = [point.changes({"tables": given}) for point in points]
     assert changes == [["given tables"], ["fitted tables"], []]
+
+
+@pytest.mark.slow
+def test_a_study_with_one_model_for_all_points_keeps_it(study, defects, trained, tmp_path):
+    """As versions before 0.7 left it."""
+    old = shutil.copytree(study, tmp_path / "old")
+    first, *others = sorted(old.glob("runs/shrink/*"))
+    for folder in others:
+        shutil.rmtree(folder)
+    record = (first / "run.json").read_text().replace("_setting1", "")
+    (first / "run.json").write_text(json.dumps(json.loads(record) | {"place": None}))
+    shared = first.rename(str(first).removesuffix("_setting1"))
+    run(defects, trained, old).succeeded()
+    assert list(old.glob("runs/shrink/*")) == [shared]

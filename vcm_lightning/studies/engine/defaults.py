@@ -23,6 +23,8 @@ class TaskDefaults:
     head_factor: float = 1.0
     alpha: float | None = None
     """None keeps what each procedure's config has."""
+    dedicated_learning_rate: float = 2e-4
+    """A segmenter loses the top of its curve at more, where a classifier still gains."""
     annealed_model: dict[str, Any] = field(default_factory=dict)
     annealed_data: dict[str, Any] = field(default_factory=dict)
 
@@ -34,6 +36,7 @@ TASKS = {
         "vcm_lightning.datasets.classification.ClassificationFolders",
         epochs=20,
         learning_rate=1e-4,
+        dedicated_learning_rate=5e-4,
         annealed_model={"label_smoothing": 0.1},
         # Each view meets the codec's blocks in another way. Flips would not suit all data.
         annealed_data={"augmentation": {"zoom": [1.0, 1.15], "sharp": 0.5}},

@@ -5,17 +5,19 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from vcm_lightning.studies.engine.config import arguments, merged, procedure_config
+from vcm_lightning.studies.engine.config import Config, arguments, merged
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.shrink.candidates import compact
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR
 
 
-def t0_jobs(planner: Planner, all_epochs: int, name: str, codec: str, seed: int) -> Iterator[Job]:
+def t0_jobs(
+    planner: Planner, config: Config, all_epochs: int, name: str, codec: str, seed: int
+) -> Iterator[Job]:
     """A fit for each quality. Together they train for as long as the method does."""
     points = planner.manifest.points(codec)
     epochs = planner.capped(math.ceil(all_epochs / len(points)))
-    for variant, fit in planner.annealed(procedure_config("dedicated"), epochs):
+    for variant, fit in planner.annealed(config, epochs):
         for point in points:
             run = planner.run(name, codec, seed, variant, [point], point.quality)
             own = merged(fit, arguments(data={"quality": point.quality}))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.folder import StudyFolder
-from vcm_lightning.studies.engine.config import Config
+from vcm_lightning.studies.engine.config import Config, arguments, merged, procedure_config
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.shrink.causes import SHRINK
 
@@ -37,6 +37,12 @@ def descent(
                 stage.append(Job(run, fit, start, epochs))
         stages.append(stage)
     return stages
+
+
+def dedicated(planner: Planner) -> Config:
+    """The fit for one point of a standard codec."""
+    model = {"learning_rate": planner.task.dedicated_learning_rate}
+    return merged(procedure_config("dedicated"), arguments(model, {"quality": "tested"}))
 
 
 def least_loss(study: StudyFolder, points: Container[OperatingPoint] | None = None) -> float:

@@ -57,7 +57,8 @@ class LearnedShrink(Shrink):
     def plan(self, planner: Planner) -> list[list[Job]]:
         self.planner, points = planner, planner.manifest.points(Learned.name)
         stages = descent(planner, Learned.name, points, _config, LATER_EPOCHS, searched=False)
-        return self.with_anchors(stages, sum(s[0].epochs for s in stages), self.codecs[:-1])
+        epochs = sum(stage[0].epochs for stage in stages)
+        return self.with_anchors(stages, procedure_config("dedicated"), epochs, self.codecs[:-1])
 
     def gather_evidence(self, study: StudyFolder, worker: Worker) -> None:
         from vcm_lightning.studies.shrink.costs import gather_costs

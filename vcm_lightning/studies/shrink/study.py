@@ -10,6 +10,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.manifest import Coding
 from vcm_lightning.results.recommendation import USUAL_DROP
+from vcm_lightning.studies.engine.config import Config
 from vcm_lightning.studies.engine.options import StudyOptions
 from vcm_lightning.studies.engine.planner import Job, Plan, Planner
 from vcm_lightning.studies.engine.progress import Step
@@ -17,7 +18,7 @@ from vcm_lightning.studies.engine.study import Study
 from vcm_lightning.studies.shrink.anchors import compact_jobs, t0_jobs
 from vcm_lightning.studies.shrink.candidates import compact, wide_qualities
 from vcm_lightning.studies.shrink.causes import COMPACT_ANCHOR, HIGHER, SHRINK
-from vcm_lightning.studies.shrink.descent import least_loss
+from vcm_lightning.studies.shrink.descent import dedicated, least_loss
 from vcm_lightning.studies.shrink.frozen import FrozenSearch
 from vcm_lightning.studies.shrink.report import ShrinkReport
 from vcm_lightning.studies.shrink.search import Search
@@ -92,16 +93,16 @@ class Shrink(Study):
             stages, epochs = [[search.proxy]], search.epochs
             self.search = search if SHRINK in self.asked else None
         # A search has the other codecs to choose among.
-        return self.with_anchors(stages, epochs, self.codecs[:1])
+        return self.with_anchors(stages, dedicated(planner), epochs, self.codecs[:1])
 
     def with_anchors(
-        self, stages: list[list[Job]], epochs: int, codecs: list[str]
+        self, stages: list[list[Job]], config: Config, epochs: int, codecs: list[str]
     ) -> list[list[Job]]:
-        """The whole plan, around the method's own stages and the epochs that it trains for."""
+        """The whole plan, around the method's stages. T0 has this `config`, and `epochs` in all."""
         planner = self.planner
         plans: dict[str, Plan] = {
             "baseline": planner.untrained,
-            "t0": partial(t0_jobs, planner, epochs),
+            "t0": partial(t0_jobs, planner, config, epochs),
         }
         pristine, fits = planner.stages({k: v for k, v in plans.items() if k in self.asked}, codecs)
         first, *later = stages if stages and SHRINK in self.asked else [[]]

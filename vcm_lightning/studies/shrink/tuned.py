@@ -10,13 +10,12 @@ from vcm_lightning.codecs import Jpeg
 from vcm_lightning.pipelines import PRISTINE
 from vcm_lightning.results.folder import StudyFolder
 from vcm_lightning.results.runs import StoredRun
-from vcm_lightning.studies.engine.config import arguments, merged, procedure_config
 from vcm_lightning.studies.engine.options import several
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.engine.progress import Step
 from vcm_lightning.studies.shrink.candidates import FLAT_TABLES, SCALES_FOR_A_BUDGET, with_settings
 from vcm_lightning.studies.shrink.causes import CAUSES, PROXY, SHRINK
-from vcm_lightning.studies.shrink.descent import descent, least_loss
+from vcm_lightning.studies.shrink.descent import dedicated, descent, least_loss
 from vcm_lightning.studies.shrink.search import Points, Search
 from vcm_lightning.system.files import matching
 
@@ -92,8 +91,7 @@ class TunedSearch(Search):
             self.worker.train([j for j in stage if (j.run.variant, j.run.seed) not in shared])
 
     def _descent(self, front: Points) -> list[list[Job]]:
-        config = merged(procedure_config("dedicated"), arguments(data={"quality": "tested"}))
-        codec = self.candidates.first
+        codec, config = self.candidates.first, dedicated(self.planner)
         return descent(self.planner, codec, front, lambda _: config, LATER_EPOCHS, searched=True)
 
     def _tables(self, budget: int) -> Points:
