@@ -128,8 +128,8 @@ def test_the_anchor_trains_for_as_long_as_the_method(options, epochs, defects, t
 def test_training_stops_far_beyond_the_limit(defects, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(tuned, "least_loss", lambda study, points: 5.1)
     options = "--budgets [500,400,320,250,200,180] --procedures shrink --max_drop"
-    for limit, fits in ((1, 4), (1.1, 6)):
-        run(defects, trained, tmp_path, options, limit).succeeded()
+    for more, fits in (("1", 4), ("1.1", 6), ("1 --seeds 1", 12)):
+        run(defects, trained, tmp_path, options, more).succeeded()
         assert len(list(tmp_path.glob("runs/shrink/*/fit.json"))) == fits
 
 

@@ -11,7 +11,9 @@ def mark_byte(mark: int, version: int) -> bytes:
 
 def take_mark(stream: bytes, mark: int, version: int, kind: str) -> bytes:
     """The rest of the stream."""
-    if not stream or stream[0] >> 4 != mark:
+    if not stream:
+        raise _cut_short(kind)
+    if stream[0] >> 4 != mark:
         raise VcmError(f"not a {kind}")
     if (found := stream[0] & 15) != version:
         raise VcmError(f"{kind} of unknown version {found}: this vcm reads version {version}")
@@ -31,5 +33,9 @@ def take_side(stream: bytes, kind: str) -> tuple[int, bytes]:
         if byte < 128:
             return side, stream[place + 1 :]
     if len(stream) < _MOST_BYTES:
-        raise VcmError(f"not a whole {kind}: it is cut short in its header")
+        raise _cut_short(kind)
     raise VcmError(f"{kind}: an image side of over {7 * _MOST_BYTES} bits is absurd")
+
+
+def _cut_short(kind: str) -> VcmError:
+    return VcmError(f"not a whole {kind}: it is cut short in its header")

@@ -77,14 +77,13 @@ class TunedSearch(Search):
     def _train(self, front: Points) -> None:
         """It stops where the points have fallen far beyond the user's limit."""
         folder, limit = self.worker.folder, self.planner.manifest.max_drop
+        fitted = [r.run for r in StudyFolder(folder).all if r.run.procedure == SHRINK and r.fit]
         # A folder from before version 0.7 may have one model for all the points.
-        shared = {
-            (run.variant, run.seed)
-            for record in StudyFolder(folder).all
-            if (run := record.run).procedure == SHRINK and run.place is None and record.fit
-        }
+        shared = {(run.variant, run.seed) for run in fitted if run.place is None}
+        # A further seed needs every point that the others have.
+        least = max([LEAST_POINTS, *((run.place or 0) + 1 for run in fitted)])
         for place, stage in enumerate(self._descent(front)):
-            if limit is not None and place >= LEAST_POINTS:
+            if limit is not None and place >= least:
                 loss = least_loss(StudyFolder(folder), [front[place - 1]])
                 if loss > 2 * limit + FAR_BEYOND_THE_LIMIT:
                     break
