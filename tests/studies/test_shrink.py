@@ -128,9 +128,10 @@ def test_the_anchor_trains_for_as_long_as_the_method(options, epochs, defects, t
 def test_training_stops_far_beyond_the_limit(defects, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(tuned, "least_loss", lambda study, points: 5.1)
     options = "--budgets [500,400,320,250,200,180] --procedures shrink --max_drop"
-    for more, fits in (("1", 4), ("1.1", 6), ("1 --seeds 1", 12)):
+    for more, fits in (("1", 4), ("1.1 --seeds 1", 12), ("1 --seeds 2", 18)):
         run(defects, trained, tmp_path, options, more).succeeded()
         assert len(list(tmp_path.glob("runs/shrink/*/fit.json"))) == fits
+    assert len(list(tmp_path.glob("curves/shrink_*.csv"))) == 3
 
 
 def test_a_moved_study_searches_nothing_again(study, defects, trained, tmp_path, monkeypatch):

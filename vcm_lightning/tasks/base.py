@@ -32,6 +32,7 @@ from vcm_lightning.tasks.kept import KeptModels, codec_stamp
 from vcm_lightning.tasks.optimisation import Optimisation
 from vcm_lightning.tasks.tally import Rates, Tally, logged_figures
 from vcm_lightning.tasks.terms import LossTerm
+from vcm_lightning.tasks.training_log import TrainingLog
 
 LEAST_IMAGES_FOR_SHORTCUTS = 32  # Preparing them takes about as long as they save on these.
 
@@ -115,7 +116,7 @@ class Task(LightningModule, ABC):
         """Those of the latest validation or test, one for each operating point."""
         self._kept = KeptModels()
         self._reference: list[Model] = []  # In a list, it stays out of DDP and checkpoints.
-        self._unlogged: list[Tensor] = []
+        self._training_log = TrainingLog()
 
     def learn(self, batch: Batch) -> Step:
         """The forward pass of a training step."""
@@ -215,24 +216,9 @@ class Task(LightningModule, ABC):
             "bpp": batch.bits[0].sum() / batch.pixels.sum(),
         }
         figures = {"loss": loss} | terms | coded | scores
-        self._log_training(figures, batch_idx)
-        return loss
-
-    def _log_training(self, figures: dict[str, Tensor], batch_idx: int) -> None:
-        """Hands Lightning the mean of several steps: `log` costs as much as a small network."""
-        self._unlogged.append(torch.stack(list(figures.values())).detach())
-        trainer, step = self.trainer, self.global_step + 1
-        last = batch_idx + 1 == trainer.num_training_batches or step == trainer.max_steps
-        if not last and step % max(1, trainer.log_every_n_steps):  # type: ignore[attr-defined]
-            return
-        means = dict(zip(figures, torch.stack(self._unlogged).mean(0), strict=True))
-        if not means["loss"].isfinite():
+        if not self._training_log.add(self, figures, batch_idx):
             raise self._diverged()
-        named = {f"train/{name}": mean for name, mean in means.items()}
-        weight = len(self._unlogged)
-        self.log_dict(named, on_step=False, on_epoch=True, batch_size=weight, sync_dist=True)
-        self.log("recent_loss", means["loss"], prog_bar=True)
-        self._unlogged.clear()
+        return loss
 
     def _diverged(self) -> VcmError:
         if self.trainer.state.fn != "fit":

@@ -1,11 +1,14 @@
 """A model for each operating point. Each goes on from the weights of the next costlier one."""
 
 from collections.abc import Callable, Container
+from typing import Any
 
 from msgspec.structs import replace
 
+from vcm_lightning.codecs import Learned
 from vcm_lightning.pipelines import PRISTINE, OperatingPoint
 from vcm_lightning.results.folder import StudyFolder
+from vcm_lightning.results.runs import Run
 from vcm_lightning.studies.engine.config import Config, arguments, merged, procedure_config
 from vcm_lightning.studies.engine.planner import Job, Planner
 from vcm_lightning.studies.shrink.causes import SHRINK
@@ -13,30 +16,33 @@ from vcm_lightning.studies.shrink.causes import SHRINK
 
 def descent(
     planner: Planner,
-    codec: str,
+    seeds: list[int],
     points: list[OperatingPoint],
     config_for: Callable[[OperatingPoint], Config],
     later_epochs: int,
-    searched: bool,
 ) -> list[list[Job]]:
     """A stage for each point, with a fit for each seed and variant."""
     stages: list[list[Job]] = []
     for place, point in enumerate(points):
         config, stage = config_for(point), list[Job]()
         epochs = planner.capped(later_epochs if place else config["trainer"]["max_epochs"])
-        for seed in planner.seeds:
+        for seed in seeds:
             for variant, fit in planner.annealed(config, epochs):
-                if searched:
-                    # The first may beat the starting model, and is then what advice compares with.
-                    tested = [PRISTINE] * (not place) + [point]
-                    run = planner.run(SHRINK, codec, seed, variant, tested, place=place)
-                    run = replace(run, searched=True)
-                else:
-                    run = planner.run(SHRINK, codec, seed, variant, [point], point.quality)
                 start = stages[-1][len(stage)].run.weights if place else planner.start(seed)
-                stage.append(Job(run, fit, start, epochs))
+                stage.append(Job(_run(planner, point, place, seed, variant), fit, start, epochs))
         stages.append(stage)
     return stages
+
+
+def _run(
+    planner: Planner, point: OperatingPoint, place: int, seed: int, variant: dict[str, Any]
+) -> Run:
+    """A learned codec's is named after its budget, and a search's winner after its place."""
+    if point.codec == Learned.name:
+        return planner.run(SHRINK, point.codec, seed, variant, [point], point.quality)
+    # The first may beat the starting model, and is then what advice compares with.
+    tested, codec = [PRISTINE] * (not place) + [point], next(iter(planner.manifest.codecs))
+    return replace(planner.run(SHRINK, codec, seed, variant, tested, place=place), searched=True)
 
 
 def dedicated(planner: Planner) -> Config:

@@ -56,7 +56,7 @@ class LearnedShrink(Shrink):
 
     def plan(self, planner: Planner) -> list[list[Job]]:
         self.planner, points = planner, planner.manifest.points(Learned.name)
-        stages = descent(planner, Learned.name, points, _config, LATER_EPOCHS, searched=False)
+        stages = descent(planner, planner.seeds, points, _config, LATER_EPOCHS)
         epochs = sum(stage[0].epochs for stage in stages)
         return self.with_anchors(stages, procedure_config("dedicated"), epochs, self.codecs[:-1])
 

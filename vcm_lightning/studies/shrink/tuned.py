@@ -75,23 +75,28 @@ class TunedSearch(Search):
         return [*rounds, *chain(*self._descent([PRISTINE] * budgets)), last]
 
     def _train(self, front: Points) -> None:
-        """It stops where the points have fallen far beyond the user's limit."""
+        """It stops where the points have fallen far beyond the user's limit.
+
+        A curve needs each point from every seed, so those of earlier commands go along.
+        """
         folder, limit = self.worker.folder, self.planner.manifest.max_drop
         fitted = [r.run for r in StudyFolder(folder).all if r.run.procedure == SHRINK and r.fit]
+        begun = {(run.variant, run.seed) for run in fitted}
         # A folder from before version 0.7 may have one model for all the points.
         shared = {(run.variant, run.seed) for run in fitted if run.place is None}
-        # A further seed needs every point that the others have.
+        asked = {(job.run.variant, job.run.seed) for job in self._descent(front)[0]}
+        wanted = (asked | begun) - shared
         least = max([LEAST_POINTS, *((run.place or 0) + 1 for run in fitted)])
-        for place, stage in enumerate(self._descent(front)):
+        for place, stage in enumerate(self._descent(front, sorted({seed for _, seed in wanted}))):
             if limit is not None and place >= least:
                 loss = least_loss(StudyFolder(folder), [front[place - 1]])
                 if loss > 2 * limit + FAR_BEYOND_THE_LIMIT:
                     break
-            self.worker.train([j for j in stage if (j.run.variant, j.run.seed) not in shared])
+            self.worker.train([job for job in stage if (job.run.variant, job.run.seed) in wanted])
 
-    def _descent(self, front: Points) -> list[list[Job]]:
-        codec, config = self.candidates.first, dedicated(self.planner)
-        return descent(self.planner, codec, front, lambda _: config, LATER_EPOCHS, searched=True)
+    def _descent(self, front: Points, seeds: list[int] | None = None) -> list[list[Job]]:
+        planner, config = self.planner, dedicated(self.planner)
+        return descent(planner, seeds or planner.seeds, front, lambda _: config, LATER_EPOCHS)
 
     def _tables(self, budget: int) -> Points:
         """Flatter tables spend more on detail, so the scale below may now do better."""
