@@ -8,7 +8,7 @@ from vcm_lightning.callbacks.pictures import Pictures
 from vcm_lightning.callbacks.plateau import StopOnPlateau
 from vcm_lightning.callbacks.progressive import ProgressiveDistortion
 from vcm_lightning.callbacks.stability import Stability
-from vcm_lightning.callbacks.teacher import TeacherKL
+from vcm_lightning.callbacks.teacher import TeacherFeatures, TeacherKL
 from vcm_lightning.callbacks.universal import Universal
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "SaveInLongEpochs",
     "Stability",
     "StopOnPlateau",
+    "TeacherFeatures",
     "TeacherKL",
     "Universal",
 ]

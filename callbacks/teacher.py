@@ -1,4 +1,4 @@
-"""The regularisation term of T2 and T3."""
+"""Loss terms that compare the student on a coded image with a teacher on the pristine one."""
 
 import uuid
 from contextlib import suppress
@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from lightning import LightningModule, Trainer
 from torch import Tensor
+from torch.utils.hooks import RemovableHandle
 
 from vcm_lightning.callbacks.run import task_of
 from vcm_lightning.datamodules import data_of
@@ -19,28 +21,14 @@ from vcm_lightning.system.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
 
-class TeacherKL(LossTerm):
-    """Adds α · KL(teacher on the pristine image ‖ student on the coded one): equations 3 and 4.
+class TeacherTerm(LossTerm):
+    """The teacher is frozen, and stays outside DDP and checkpoints."""
 
-    The teacher is frozen, and stays outside DDP and checkpoints. Where the view of an image
-    repeats, its logits are computed once. The store belongs to one fit, so it cannot answer
-    for another teacher or other data.
-
-    Args:
-        alpha: Weighs a mean over images and pixels. The authors' 0.01, on a sum over a batch
-            of 384, is 3.84.
-        weights: A checkpoint to teach from. By default, the task's `teacher`.
-    """
-
-    name = "teacher_kl"
     teacher: Model
 
-    def __init__(self, alpha: float = 3.84, weights: Path | None = None) -> None:
+    def __init__(self, alpha: float, weights: Path | None) -> None:
         super().__init__(alpha)
         self.weights = weights
-        self._store: SlotFile | None = None
-        self._store_name = ""
-        self._view_count = self._slot_count = 0
 
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         data_of(trainer).with_pristine = True
@@ -56,13 +44,77 @@ class TeacherKL(LossTerm):
                     raise VcmError(f"{self.weights}: the teacher and the student differ in {name}")
         if not initial.trained:
             raise VcmError(
-                "weights: TeacherKL needs a model that knows these classes; fit the baseline "
-                "first and start from its checkpoint"
+                f"weights: {type(self).__name__} needs a model that knows these classes; fit the "
+                "baseline first and start from its checkpoint"
             )
         self.teacher = initial.build().to(trainer.strategy.root_device).eval().requires_grad_(False)
+
+
+class TeacherFeatures(TeacherTerm):
+    """Adds α times the squared error of the backbone's deepest map, over the teacher's variance.
+
+    Args:
+        alpha: The term's weight.
+    """
+
+    name = "teacher_features"
+
+    def __init__(self, alpha: float = 1.0) -> None:
+        super().__init__(alpha, None)
+        self._maps: list[Tensor] = []
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_fit_start(trainer, pl_module)
+        spec, theirs = task_of(pl_module).model.spec, self.teacher.spec
+        if spec.task == "classification" or spec.is_outside or spec.bridge:
+            raise VcmError("callbacks: TeacherFeatures takes our own segmenters and detectors")
+        if theirs.network != spec.network:
+            raise VcmError("teacher: TeacherFeatures needs the same network as the student's")
+
+    def on_train_batch_start(
+        self, trainer: Trainer, pl_module: LightningModule, batch: Batch, batch_idx: int
+    ) -> None:
+        self._hook = self._watch(task_of(pl_module).model)
+
+    def term(self, model: Model, batch: Batch, logits: Tensor) -> Tensor:
+        self._hook.remove()
+        with torch.no_grad(), self._watch(self.teacher):
+            self.teacher.logits(batch.images[-1], batch)
+        student, *_, teacher = self._maps  # Another term may have run the student again.
+        self._maps.clear()
+        return F.mse_loss(student, teacher) / teacher.var().clamp(min=1e-6)
+
+    def _watch(self, model: Model) -> RemovableHandle:
+        backbone = model.network.get_submodule("backbone")
+        return backbone.register_forward_hook(lambda *call: self._maps.append(call[2][-1].float()))
+
+
+class TeacherKL(TeacherTerm):
+    """Adds α · KL(teacher on the pristine image ‖ student on the coded one): equations 3 and 4.
+
+    Where the view of an image repeats, the teacher's logits are computed once. The store belongs
+    to one fit, so it cannot answer for another teacher or other data.
+
+    Args:
+        alpha: Weighs a mean over images and pixels. The authors' 0.01, on a sum over a batch
+            of 384, is 3.84.
+        weights: A checkpoint to teach from. By default, the task's `teacher`.
+    """
+
+    name = "teacher_kl"
+
+    def __init__(self, alpha: float = 3.84, weights: Path | None = None) -> None:
+        super().__init__(alpha, weights)
+        self._store: SlotFile | None = None
+        self._store_name = ""
+        self._view_count = self._slot_count = 0
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        super().on_fit_start(trainer, pl_module)
         self.teacher.fix_weights()
+        data = data_of(trainer)
         # Padding depends on an image's neighbours in the batch, so mixed sizes never repeat.
-        one_size = initial.spec.input_size or len(data.catalogue.sent_sizes()) == 1
+        one_size = self.teacher.spec.input_size or len(data.catalogue.sent_sizes()) == 1
         self._view_count = data.augmentation.view_count if one_size else 0
         self._slot_count = self._view_count * len(data.catalogue.names)
         self._store, self._store_name = None, trainer.strategy.broadcast(uuid.uuid4().hex)

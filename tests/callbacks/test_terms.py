@@ -8,10 +8,10 @@ from lightning import Callback
 from PIL import Image
 
 from tests.support import TinyNetwork, jpegs, pillow_jpeg, quiet_trainer, vcm
-from vcm_lightning.callbacks import ProgressiveDistortion, Stability, TeacherKL
-from vcm_lightning.datamodules import Augmentation, ClassificationData
+from vcm_lightning.callbacks import ProgressiveDistortion, Stability, TeacherFeatures, TeacherKL
+from vcm_lightning.datamodules import Augmentation, ClassificationData, SegmentationData
 from vcm_lightning.networks.cnn3 import Cnn3
-from vcm_lightning.tasks import Classification
+from vcm_lightning.tasks import Classification, Segmentation
 from vcm_lightning.tasks.terms import kl_divergence
 
 
@@ -38,6 +38,33 @@ def test_one_step_of_t3_is_a_plain_pytorch_step(defects, trained, tmp_path):
         task.model.network.state_dict(), student.state_dict(), rtol=0, atol=1e-4
     )
     assert (student.classifier[-1].weight - teacher.classifier[-1].weight).abs().max() > 1e-3
+
+
+def test_the_feature_term_is_the_backbones_relative_error(scenes, tmp_path):
+    first = Segmentation("deeplabv3plus_resnet14", pretrained=False)
+    data = SegmentationData(scenes, quality=5, batch_size=6, augmentation=Augmentation())
+    trainer = quiet_trainer(tmp_path, max_steps=1, limit_val_batches=0)
+    trainer.fit(first, data)
+    trainer.save_checkpoint(tmp_path / "a.ckpt")
+    trainer = quiet_trainer(
+        tmp_path, callbacks=[TeacherFeatures()], max_steps=1, limit_val_batches=0
+    )
+    trainer.fit(Segmentation(weights=tmp_path / "a.ckpt"), data)
+
+    def deepest(images, training):
+        inputs = first.model.normalised(torch.tensor(np.stack(images)).permute(0, 3, 1, 2))
+        return first.model.network.backbone.train(training)(inputs)[-1].detach()
+
+    paths = list((scenes / "images/train").iterdir())
+    teacher = deepest([Image.open(path) for path in paths], False)
+    student = deepest([pillow_jpeg(path, 5)[0] for path in paths], True)
+    error = float((student - teacher).square().mean() / teacher.var())
+    assert float(trainer.callback_metrics["train/teacher_features"]) == pytest.approx(error, 1e-3)
+
+
+def test_the_feature_term_refuses_a_classifier(defects, trained, tmp_path):
+    places = "--model.weights", trained, "--data.root", defects, "--trainer.default_root_dir"
+    vcm("fit --trainer.callbacks+=TeacherFeatures", *places, tmp_path).refused("segmenters")
 
 
 class Checked(TeacherKL):

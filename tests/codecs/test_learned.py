@@ -125,6 +125,19 @@ def test_training_can_go_on_from_a_deployed_codec_at_a_lower_rate():
     assert float(bits[1] / bits["before"]) == pytest.approx(1, rel=0.01)
 
 
+@pytest.mark.parametrize(("level", "comes_back"), [(128, False), (200, True)])
+def test_a_scale_below_its_bound_is_only_ever_raised(level, comes_back):
+    """Mid-grey leaves every channel unused."""
+    network = Autoencoder(Transforms(1, 8), 0.5)
+    biases = [network.layers[f"context_{step}_1"].bias for step in range(6)]
+    for bias in biases:
+        bias.data[8:] = -2
+    network(torch.full((1, 32, 32, 1), float(level)))[1].backward()
+    gradients = torch.cat([bias.grad[8:] for bias in biases])
+    assert gradients.max() == 0
+    assert (gradients.min() < 0) == comes_back
+
+
 @pytest.mark.parametrize("fact", [{"planes": 2}, {"width": -8}, {"size": [0, 16]}])
 def test_a_file_with_absurd_facts_is_named(fact):
     arrays = load(FORMS[3][2])

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from tests.support import by_quality, quiet_trainer, vcm, weights_in
-from vcm_lightning.callbacks import Stability, TeacherKL
+from vcm_lightning.callbacks import Stability, TeacherFeatures, TeacherKL
 from vcm_lightning.datamodules import DetectionData
 from vcm_lightning.tasks import Detection, FeatureCoding
 
@@ -38,10 +38,11 @@ def test_the_teacher_judges_the_students_proposals(shapes, detector, tmp_path, q
             self.model.network.backbone.eval()
             return super().learn(batch)
 
-    callbacks = [TeacherKL(), Stability(sigma=0.2)]
+    callbacks = [TeacherKL(), Stability(sigma=0.2), TeacherFeatures()]
     trainer = quiet_trainer(tmp_path, callbacks=callbacks, max_steps=1, limit_val_batches=0)
     trainer.fit(Unchanging(weights=detector), DetectionData(shapes, quality=quality))
     assert (trainer.callback_metrics["train/teacher_kl"] > 1e-5) == differs
+    assert (trainer.callback_metrics["train/teacher_features"] > 1e-5) == differs
     assert trainer.callback_metrics["train/stability"] > 0
 
 

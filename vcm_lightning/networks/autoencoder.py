@@ -121,10 +121,26 @@ def _log_gain(change_of_rate: float) -> float:
     return 0.7 * math.log(change_of_rate) / _GAIN_PACE
 
 
+class _Bounded(torch.autograd.Function):
+    """Clamps log scales. Beyond a bound, only a gradient that leads back is let through.
+
+    Unused channels would else push theirs down for ever, and the symbols that predict them up.
+    """
+
+    @staticmethod
+    def forward(context: Any, log_scales: Tensor) -> Tensor:
+        bounded = log_scales.clamp(LEAST_LOG_SCALE, MOST_LOG_SCALE)
+        context.save_for_backward(log_scales - bounded)
+        return bounded
+
+    @staticmethod
+    def backward(context: Any, *gradients: Tensor) -> Tensor:
+        [excess], [gradient] = context.saved_tensors, gradients
+        return gradient * (gradient * excess >= 0)
+
+
 def _logistic_bits(values: Tensor, means: Tensor, log_scales: Tensor) -> Tensor:
-    bounded = log_scales.clamp(LEAST_LOG_SCALE, MOST_LOG_SCALE)
-    # A scale at its bound has to be able to come back.
-    steepness = (-bounded.detach() - log_scales + log_scales.detach()).exp()
+    steepness = (-_Bounded.apply(log_scales)).exp()
     distance = (values - means).abs()
     upper, lower = (F.logsigmoid((edge - distance) * steepness) for edge in (0.5, -0.5))
     return -(upper + torch.log1p(-(lower - upper).exp())).sum() / math.log(2)

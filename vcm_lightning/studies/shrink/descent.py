@@ -28,8 +28,10 @@ def descent(
         epochs = planner.capped(later_epochs if place else config["trainer"]["max_epochs"])
         for seed in seeds:
             for variant, fit in planner.annealed(config, epochs):
-                start = stages[-1][len(stage)].run.weights if place else planner.start(seed)
-                stage.append(Job(_run(planner, point, place, seed, variant), fit, start, epochs))
+                run, first = _run(planner, point, place, seed, variant), planner.start(seed)
+                start = stages[-1][len(stage)].run.weights if place else first
+                teacher = first and str(planner.setup.folder.absolute() / first)
+                stage.append(Job(run, merged(arguments({"teacher": teacher}), fit), start, epochs))
         stages.append(stage)
     return stages
 

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 BITS_A_PIXEL = 0.4, 0.2, 0.1, 0.05, 0.025
 LATER_EPOCHS = 8
+_FEATURES = "vcm_lightning.callbacks.TeacherFeatures"
 
 
 class LearnedShrink(Shrink):
@@ -56,7 +57,7 @@ class LearnedShrink(Shrink):
 
     def plan(self, planner: Planner) -> list[list[Job]]:
         self.planner, points = planner, planner.manifest.points(Learned.name)
-        stages = descent(planner, planner.seeds, points, _config, LATER_EPOCHS)
+        stages = descent(planner, planner.seeds, points, self._config, LATER_EPOCHS)
         epochs = sum(stage[0].epochs for stage in stages)
         return self.with_anchors(stages, procedure_config("dedicated"), epochs, self.codecs[:-1])
 
@@ -65,8 +66,9 @@ class LearnedShrink(Shrink):
 
         gather_costs(study, worker.setup.catalogue, worker.steps)
 
-
-def _config(point: OperatingPoint) -> Config:
-    config = procedure_config("learned")
-    config["trainer"]["callbacks"][0]["init_args"]["budget"] = point.quality
-    return config
+    def _config(self, point: OperatingPoint) -> Config:
+        config = procedure_config("learned")
+        config["trainer"]["callbacks"][0]["init_args"]["budget"] = point.quality
+        if self.planner.manifest.settings.task != "classification":
+            config["trainer"]["callbacks"].append({"class_path": _FEATURES, "init_args": {}})
+        return config
