@@ -17,6 +17,7 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.models.base import Labeller, Model
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.models.options import ModelOptions
+from vcm_lightning.predictors.spec import CUSTOM_NETWORK
 from vcm_lightning.system.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
@@ -66,7 +67,8 @@ class TeacherFeatures(TeacherTerm):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_fit_start(trainer, pl_module)
         spec, theirs = task_of(pl_module).model.spec, self.teacher.spec
-        if spec.task == "classification" or spec.is_outside or spec.bridge:
+        is_ours = not spec.is_outside and spec.network != CUSTOM_NETWORK
+        if spec.task == "classification" or spec.bridge or not is_ours:
             raise VcmError("callbacks: TeacherFeatures takes our own segmenters and detectors")
         if theirs.network != spec.network:
             raise VcmError("teacher: TeacherFeatures needs the same network as the student's")
