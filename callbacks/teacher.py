@@ -17,7 +17,6 @@ from vcm_lightning.errors import VcmError
 from vcm_lightning.models.base import Labeller, Model
 from vcm_lightning.models.batch import Batch
 from vcm_lightning.models.options import ModelOptions
-from vcm_lightning.predictors.spec import CUSTOM_NETWORK
 from vcm_lightning.system.slots import SlotFile, open_cache
 from vcm_lightning.tasks.terms import LossTerm, kl_divergence
 
@@ -67,8 +66,7 @@ class TeacherFeatures(TeacherTerm):
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_fit_start(trainer, pl_module)
         spec, theirs = task_of(pl_module).model.spec, self.teacher.spec
-        is_ours = not spec.is_outside and spec.network != CUSTOM_NETWORK
-        if spec.task == "classification" or spec.bridge or not is_ours:
+        if not spec.has_our_backbone:
             raise VcmError("callbacks: TeacherFeatures takes our own segmenters and detectors")
         if theirs.network != spec.network:
             raise VcmError("teacher: TeacherFeatures needs the same network as the student's")

@@ -13,9 +13,13 @@ from vcm_lightning.deploy import Receiver, Sender
 from vcm_lightning.deploy.ends import as_measured
 from vcm_lightning.deploy.loading import load_model
 
-VARIATIONS = "torchvision", "transformers-squash", "onnx-float16", "ultralytics-v5"
+QUICK = {
+    "classification": {"transformers-bgr", "onnx-nhwc"},
+    "segmentation": {"onnx-masks", "predictor"},
+    "detection": {"transformers", "ultralytics"},
+}
 CASES = [
-    pytest.param(task, kind, marks=pytest.mark.slow if kind in VARIATIONS else ())
+    pytest.param(task, kind, marks=() if kind in QUICK[task] else pytest.mark.slow)
     for task, kinds in KINDS.items()
     for kind in kinds
 ]

@@ -20,7 +20,7 @@ def advice(records, *options):
 @pytest.mark.parametrize(
     "case",
     [
-        pytest.param(c, marks=() if c.startswith("360") and "class" not in c else pytest.mark.slow)
+        pytest.param(c, marks=() if c.startswith(("360 test", "360, every")) else pytest.mark.slow)
         for c in CASES
     ],
 )

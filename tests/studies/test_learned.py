@@ -101,6 +101,16 @@ def test_every_task_learns_one_beside_its_anchor(task, reference, request, tmp_p
 
 
 @pytest.mark.slow
+def test_a_segmenter_of_the_users_own_learns_one_without_the_teachers_features(scenes, tmp_path):
+    own = {"in_channels": 3, "out_channels": 3, "kernel_size": 1}
+    model = json.dumps({"network": {"class_path": "torch.nn.Conv2d", "init_args": own}})
+    options = "--task segmentation --budgets 60 --epochs 1 --max_epochs 1 --procedures shrink"
+    vcm(STUDY, options, "--model", Path(model), "--data", scenes, "--out", tmp_path).succeeded()
+    [epoch] = json.loads(next(tmp_path.glob("runs/shrink/*/fit.json")).read_text())["history"]
+    assert "train/cross_entropy" in epoch and "train/teacher_features" not in epoch
+
+
+@pytest.mark.slow
 def test_two_ranks_learn_one(defects, trained, tmp_path):
     options = "--budgets 40 --max_epochs 2 --procedures shrink --trainer.devices 2 --weights"
     vcm(STUDY, options, trained, "--data", defects, "--out", tmp_path, process=True).succeeded()

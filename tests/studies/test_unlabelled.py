@@ -199,6 +199,7 @@ def test_tuned_weights_come_back_in_the_users_format(task, kind, tmp_path):
     assert "Their agreement is" in vcm("check", bundle, data).succeeded().out
 
 
+@pytest.mark.slow
 def test_a_fit_without_labels_has_the_teachers_term_alone(defects, trained, tmp_path):
     data, study, bundle = tmp_path / "data", tmp_path / "study", tmp_path / "bundle"
     data.mkdir()

@@ -23,8 +23,8 @@ def kept(folder):
     ("options", "epoch"),
     [
         ("", 0),
-        ("--data.workers 2", 2),
-        ("--trainer.max_steps 1000", 1),
+        pytest.param("--data.workers 2", 2, marks=pytest.mark.slow),
+        pytest.param("--trainer.max_steps 1000", 1, marks=pytest.mark.slow),
         pytest.param("--trainer.devices 2", 1, marks=pytest.mark.slow),
     ],
 )

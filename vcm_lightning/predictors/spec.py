@@ -93,6 +93,12 @@ class ModelSpec:
         name = self.network
         return not self.trainable or name.startswith(TORCHVISION) or is_transformers(name)
 
+    @property
+    def has_our_backbone(self) -> bool:
+        """Whether it is one of our own segmenters or detectors, and not split."""
+        is_ours = self.rebuildable and not self.is_outside
+        return is_ours and self.task != "classification" and not self.bridge
+
     def outputs_for(self, names: Sequence[str]) -> list[int | None]:
         """Where it has each of the data's classes, however their accents are stored."""
         if is_imagenet(names) and is_imagenet(self.classes):

@@ -69,6 +69,6 @@ class LearnedShrink(Shrink):
     def _config(self, point: OperatingPoint) -> Config:
         config = procedure_config("learned")
         config["trainer"]["callbacks"][0]["init_args"]["budget"] = point.quality
-        if self.planner.manifest.settings.task != "classification":
+        if self.planner.manifest.spec.has_our_backbone:
             config["trainer"]["callbacks"].append({"class_path": _FEATURES, "init_args": {}})
         return config
