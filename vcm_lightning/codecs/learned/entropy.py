@@ -31,25 +31,30 @@ class EntropyModel:
         self.models = [categorical(table.astype(np.float64), perfect=False) for table in tables]
 
     def encode(self, encoder: Any, symbols: NDArray, means: NDArray, log_scales: NDArray) -> None:
-        for model, places, offsets in self._groups(means, log_scales):
-            encoder.encode((symbols[places] - offsets).astype(np.int32), model)
+        order, offsets, runs = _by_table(means, log_scales)
+        shifted = (symbols - offsets).astype(np.int32)[order]
+        for table, start, end in runs:
+            encoder.encode(shifted[start:end], self.models[table])
 
     def decode(self, decoder: Any, means: NDArray, log_scales: NDArray) -> NDArray:
-        symbols = np.empty(len(means))
-        for model, places, offsets in self._groups(means, log_scales):
-            symbols[places] = decoder.decode(model, len(places)) + offsets
-        return symbols
+        order, offsets, runs = _by_table(means, log_scales)
+        shifted = np.empty(len(order))
+        for table, start, end in runs:
+            shifted[order[start:end]] = decoder.decode(self.models[table], end - start)
+        return shifted + offsets
 
-    def _groups(
-        self, means: NDArray, log_scales: NDArray
-    ) -> Iterator[tuple[Any, NDArray, NDArray]]:
-        """The symbols that share a table are coded together, in one call."""
-        whole, part = np.divmod(np.rint(_STEPS * means.clip(-MOST_SYMBOL, MOST_SYMBOL)), _STEPS)
-        level = np.rint(
-            _STEPS * (log_scales.clip(LEAST_LOG_SCALE, MOST_LOG_SCALE) - LEAST_LOG_SCALE)
-        )
-        tables = (level * _STEPS + part).astype(np.int16)
-        order = np.argsort(tables, kind="stable")
-        used, starts = np.unique(tables[order], return_index=True)
-        for table, places in zip(used, np.split(order, starts)[1:], strict=True):
-            yield self.models[table], places, whole[places] - _REACH
+
+def _by_table(
+    means: NDArray, log_scales: NDArray
+) -> tuple[NDArray, NDArray, Iterator[tuple[int, int, int]]]:
+    """The symbols that share a table are coded together, in one call.
+
+    Gives their order, each one's offset in its table, and each table's run in that order.
+    """
+    whole, part = np.divmod(np.rint(_STEPS * means.clip(-MOST_SYMBOL, MOST_SYMBOL)), _STEPS)
+    level = np.rint(_STEPS * (log_scales.clip(LEAST_LOG_SCALE, MOST_LOG_SCALE) - LEAST_LOG_SCALE))
+    tables = (level * _STEPS + part).astype(np.int16)
+    counts = np.bincount(tables)
+    used, ends = np.flatnonzero(counts), counts.cumsum()
+    runs = zip(used.tolist(), (ends - counts)[used].tolist(), ends[used].tolist(), strict=True)
+    return np.argsort(tables, kind="stable"), whole - _REACH, runs

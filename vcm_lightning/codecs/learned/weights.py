@@ -3,11 +3,11 @@
 import json
 import zlib
 from collections.abc import Mapping
-from itertools import product
 from typing import Annotated, Literal
 
 import msgspec
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
@@ -22,6 +22,7 @@ FORMAT_VERSION = 1
 # bits of a float64, so it is exact in whatever order a machine adds.
 _WEIGHT_STEP, _MOST_WEIGHT = 2.0**-14, 2**5
 _ACTIVATION_STEP, _MOST_ACTIVATION = 2.0**-8, 2**12
+_BAND_VALUES = 2**16  # Windows are copied in bands that stay in the cache.
 _Count = Annotated[int, msgspec.Meta(gt=0, lt=2**14)]
 
 
@@ -70,11 +71,25 @@ class CodecWeights:
 
     def convolve(self, name: str, values: NDArray) -> NDArray:
         layer, weight = self.transforms.layers[name], self.parameters[f"{name}.weight"]
-        (height, width), stride, edge = values.shape[:2], layer.stride, layer.kernel // 2
-        padded = np.pad(values, [(edge, edge), (edge, edge), (0, 0)])
-        total = np.tile(self.parameters[f"{name}.bias"], (height // stride, width // stride, 1))
-        for row, column in product(range(layer.kernel), repeat=2):
-            window = padded[row : row + height : stride, column : column + width : stride]
-            total += window @ weight[row, column]
-        rounded = np.rint(total / _ACTIVATION_STEP) * _ACTIVATION_STEP
-        return rounded.clip(-_MOST_ACTIVATION, _MOST_ACTIVATION)
+        windows = _windows(values, layer.kernel)[:: layer.stride, :: layer.stride]
+        weight = weight.reshape(-1, layer.outputs)
+        total = np.empty((*windows.shape[:2], layer.outputs))
+        rows = max(1, _BAND_VALUES // windows[0].size)
+        for top in range(0, len(total), rows):
+            band = np.ascontiguousarray(windows[top : top + rows]).reshape(-1, len(weight))
+            np.matmul(band, weight, out=total[top : top + rows].reshape(-1, layer.outputs))
+        total += self.parameters[f"{name}.bias"]
+        total *= 1 / _ACTIVATION_STEP
+        np.rint(total, out=total)
+        total *= _ACTIVATION_STEP
+        return total.clip(-_MOST_ACTIVATION, _MOST_ACTIVATION, out=total)
+
+
+def _windows(values: NDArray, kernel: int) -> NDArray:
+    """A view of height × width × kernel × kernel × channels, with zeros beyond the edges."""
+    if kernel == 1:
+        return values
+    (height, width, channels), edge = values.shape, kernel // 2
+    padded = np.zeros((height + 2 * edge, width + 2 * edge, channels))
+    padded[edge:-edge, edge:-edge] = values
+    return sliding_window_view(padded, (kernel, kernel, channels))[:, :, 0]
