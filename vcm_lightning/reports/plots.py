@@ -17,7 +17,9 @@ from vcm_lightning.results.wording import capitalised
 _COLOURS = "#000000", "#E69F00", "#56B4E9", "#009E73", "#0072B2", "#D55E00", "#CC79A7", "#7A5195"
 _MARKERS, _DASHES = "osD^vP*X<>h", ("-", "--", "-.", ":")
 COLUMN_INCHES, _HEIGHT, _LEGEND_ROW = 3.45, 2.5, 0.15
-_LEGEND_LETTERS = 72
+_LEGEND_LETTERS, _AXIS_LETTERS = 72, 42
+_TICKS = {1.25: (1, 1.5, 2, 3, 4, 5, 7), 1.33: (1, 1.5, 2, 3, 5, 7), 2: (1, 2, 5), 3: (1, 3)}
+"""Those of a decade, by the least ratio between neighbours."""
 _SETTINGS = {
     "text.parse_math": False,
     "svg.hashsalt": "vcm",
@@ -60,16 +62,16 @@ def plot(pictures: list[Picture], caption: str, x_label: str, y_label: str) -> I
 
 
 def logarithmic_rate(axes: Axes) -> None:
+    """With as many labels as there is room for."""
     axes.set_xscale("log")
     low, high = axes.get_xlim()
-    axes.xaxis.set_major_locator(LogLocator(subs=_ticks(high / low)))
-    axes.xaxis.set_major_formatter(
-        FuncFormatter(lambda x, _: f"{x:,.0f}" if x >= 100 else f"{x:g}")
-    )
+    letters = 1 + max(len(_number(float(f"{end:.1g}"))) for end in (low, high))
+    least_ratio = (high / low) ** (letters / _AXIS_LETTERS)
+    ticks = next((ticks for ratio, ticks in _TICKS.items() if ratio >= least_ratio), (1,))
+    axes.xaxis.set_major_locator(LogLocator(subs=ticks))
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _number(x)))
     axes.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _ticks(span: float) -> tuple[float, ...]:
-    if span < 4:
-        return 1, 1.5, 2, 3, 4, 5, 7
-    return (1, 2, 5) if span < 150 else (1,)
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 100 else f"{value:g}"
