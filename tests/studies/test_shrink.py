@@ -132,6 +132,7 @@ def test_training_stops_far_beyond_the_limit(defects, trained, tmp_path, monkeyp
         run(defects, trained, tmp_path, options, more).succeeded()
         assert len(list(tmp_path.glob("runs/shrink/*/fit.json"))) == fits
     assert len(list(tmp_path.glob("curves/shrink_*.csv"))) == 3
+    assert len(list(tmp_path.glob("runs/scout/*"))) == 1  # Later seeds need no proxy.
 
 
 def test_a_moved_study_searches_nothing_again(study, defects, trained, tmp_path, monkeypatch):

@@ -36,10 +36,12 @@ class TunedSearch(Search):
         setup = planner.setup
         self.budgets = self.candidates.budgets(several(setup.options.budgets))
         if earlier := matching(setup.folder, f"runs/{PROXY}/*/run.json"):
-            points = StoredRun(earlier[0].parent, setup.manifest).run.points
+            run = StoredRun(earlier[0].parent, setup.manifest).run
+            seed, points = run.seed, run.points
         else:
+            seed = planner.seeds[0]
             points = [PRISTINE, *self.candidates.of_every_kind(self.budgets)]
-        first, seed = self.candidates.first, planner.seeds[0]
+        first = self.candidates.first
         self.proxy = _as_proxy(next(planner.universal(PROXY, first, seed, points, PROXY_EPOCHS)))
         self.judge = self.proxy.run
 
