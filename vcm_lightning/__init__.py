@@ -1,3 +1,3 @@
 """Visual coding for machines. Importing this package does not import torch."""
 
-__version__ = "0.8.0"
+__version__ = "0.8.1"
